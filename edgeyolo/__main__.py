@@ -1,0 +1,5 @@
+"""`python -m edgeyolo`."""
+
+from edgeyolo.cli import main
+
+main()

@@ -1,0 +1,1 @@
+"""From sample images to INT8 scales and weights."""

@@ -1,0 +1,61 @@
+"""The command line: the only place that prints or exits."""
+
+import logging
+import os
+import pkgutil
+import sys
+from importlib import import_module
+from typing import Annotated
+
+import typer
+
+from edgeyolo import __version__
+from edgeyolo.cli import commands
+from edgeyolo.errors import EdgeYoloError
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"edgeyolo {__version__}")
+        raise typer.Exit
+
+
+def _root(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    """Take a trained YOLO to the edge: export it, quantise it, run it and measure what it lost."""
+
+
+def _app() -> typer.Typer:
+    app = typer.Typer(callback=_root, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
+    for module in pkgutil.iter_modules(commands.__path__):
+        app.command(module.name)(import_module(f"{commands.__name__}.{module.name}").command)
+    return app
+
+
+class _Notices(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        # Looked up each time: a progress bar redirects the stream while it is on screen.
+        print(("Warning: " if record.levelno >= logging.WARNING else "") + record.getMessage(), file=sys.stderr)
+
+
+def main(arguments: list[str] | None = None) -> None:
+    """Run one command and exit with its status."""
+    logger, handler = logging.getLogger("edgeyolo"), _Notices()
+    logger.addHandler(handler)
+    logger.setLevel(logging.INFO)
+    try:
+        try:
+            _app()(arguments, prog_name="edgeyolo")
+        finally:
+            sys.stdout.flush()
+    except EdgeYoloError as error:
+        print(f"Error: {error}", file=sys.stderr)
+        sys.exit(error.exit_status)
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(1)
+    finally:
+        logger.removeHandler(handler)

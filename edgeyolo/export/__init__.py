@@ -1,0 +1,1 @@
+"""Writing models, each checked against its float parent."""

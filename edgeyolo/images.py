@@ -1,0 +1,71 @@
+"""Still images: finding them, decoding them, and bringing any array to 8-bit BGR."""
+
+import hashlib
+import os
+import re
+from pathlib import Path
+from typing import Any
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from edgeyolo.errors import InputError
+
+Image = NDArray[np.uint8]
+"""[H, W, 3] in BGR order."""
+
+IMAGE_SUFFIXES = frozenset(
+    {".avif", ".bmp", ".jfif", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp"}
+)
+
+
+def is_image(path: Path) -> bool:
+    """Whether the name is an image's. Hidden files, such as macOS's `._` companions, are not."""
+    return path.suffix.lower() in IMAGE_SUFFIXES and not path.name.startswith(".")
+
+
+def list_images(folder: Path) -> list[Path]:
+    """The images in and below a folder, with numbers in their names in counting order. There is at least one."""
+    found: list[Path] = []
+    for parent, folders, names in os.walk(folder):
+        folders[:] = [name for name in folders if not name.startswith(".")]
+        found += filter(is_image, (Path(parent, name) for name in names))
+    if not found:
+        raise InputError(f"{folder} holds no images. Give a folder with {', '.join(sorted(IMAGE_SUFFIXES))} files.")
+    return sorted(found, key=lambda path: (re.sub(r"\d+", lambda run: run[0].zfill(20), str(path)), path))
+
+
+def read_image(path: Path) -> Image:
+    """Decode a file, upright according to its EXIF tag."""
+    try:
+        image = cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_COLOR)
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
+    except cv2.error:
+        image = None
+    if image is None:
+        raise InputError(f"{path} is damaged or is not an image. Replace it or remove it.")
+    return np.asarray(image, np.uint8)
+
+
+def as_bgr(image: NDArray[Any]) -> Image:
+    """A grey, BGR or BGRA array of 8 or 16 bits as the same file would decode. BGR is returned uncopied."""
+    if not isinstance(image, np.ndarray):
+        raise InputError(f"Expected an image as a numpy array, as cv2.imread gives, but got {type(image).__name__}.")
+    channels = 1 if image.ndim == 2 else image.shape[2] if image.ndim == 3 else 0
+    if channels not in (1, 3, 4) or image.dtype not in (np.uint8, np.uint16) or not image.size:
+        raise InputError(
+            f"Expected a uint8 image shaped [height, width, 3], but got {image.dtype} {list(image.shape)}. "
+            "Pass one BGR image with values from 0 to 255."
+        )
+    if image.dtype == np.uint16:
+        image = (image >> 8).astype(np.uint8)
+    if channels != 3:
+        image = cv2.cvtColor(image, cv2.COLOR_GRAY2BGR if channels == 1 else cv2.COLOR_BGRA2BGR)
+    return image
+
+
+def fingerprint(image: Image) -> str:
+    """A short digest that recognises the same decoded picture under another name."""
+    return hashlib.sha256(repr(image.shape).encode() + image[::8].tobytes()).hexdigest()[:12]

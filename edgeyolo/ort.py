@@ -1,0 +1,42 @@
+"""The only door to ONNX Runtime, so that it never starts with its telemetry on."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+# Read once, when the library starts; there is no call that does the same on Linux.
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+
+import onnxruntime
+
+from edgeyolo.errors import ModelError
+
+onnxruntime.disable_telemetry_events()
+
+VERSION: str = onnxruntime.__version__
+Session = Any
+
+
+def cpu_count() -> int:
+    """The cores that this process may use."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def open_session(
+    model: bytes | Path, *, threads: int = 0, optimise: bool = True, config: Mapping[str, str] | None = None
+) -> Session:
+    """A CPU session on `threads` cores; 0 is all of them."""
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = threads or cpu_count()
+    options.log_severity_level = 4  # Failures arrive as exceptions.
+    if not optimise:
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    # Idle workers that spin between calls would take the cores from decoding and drawing.
+    options.add_session_config_entry("session.force_spinning_stop", "1")
+    for key, value in (config or {}).items():
+        options.add_session_config_entry(key, value)
+    try:
+        return onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"], enable_fallback=False)
+    except Exception as error:  # Its exception classes share no base.
+        raise ModelError(f"ONNX Runtime cannot load this model: {error}") from error

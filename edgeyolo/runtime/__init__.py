@@ -1,0 +1,1 @@
+"""Running a model: letterbox, back ends, NMS, sources and sinks."""
