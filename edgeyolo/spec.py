@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import difflib
 import math
 import operator
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any, Literal
 
@@ -19,6 +20,10 @@ Precision = Literal["fp32", "fp16", "int8"]
 Target = Literal["cpu", "tensorrt"]
 
 MAX_SIDE = 8192
+IMAGE = "image"
+"""Every graph's input: uint8 [1, H, W, 3] in BGR order."""
+OUTPUTS = ("xyxy", "confidence", "class_id")
+"""Every graph's outputs, best first: float32 [1, K, 4] in input pixels, float32 [1, K] and int32 [1, K]."""
 CANDIDATES = 1000
 """(box, class) pairs that a graph hands to NMS. On COCO, 5,000 gain 0.04 points and 300 lose 0.5."""
 
@@ -70,6 +75,22 @@ class ModelSpec:
     def name_of(self, class_id: int) -> str:
         """The class's name, or its number where the model has no names."""
         return self.names[class_id] if self.names else str(class_id)
+
+    def class_ids(self, wanted: Iterable[int | str]) -> list[int]:
+        """The sorted indices of classes given by name, in any case, or by number."""
+        names = [self.name_of(index).casefold() for index in range(self.num_classes)]
+        found: set[int] = set()
+        for item in wanted:
+            key = str(item).strip().casefold()
+            if isinstance(item, str) and key in names:
+                found.update(index for index, name in enumerate(names) if name == key)
+            elif key.isdecimal() and int(key) < self.num_classes:
+                found.add(int(key))
+            else:
+                close = difflib.get_close_matches(key, names, 1)
+                remedy = f"Did you mean {close[0]!r}?" if close else f"Its classes are: {', '.join(names[:100])}."
+                raise UsageError(f"The model has no class {item!r}. {remedy}")
+        return sorted(found)
 
     def input_shape(self, imgsz: ImageSize | None = None, picture: Shape | None = None) -> Shape:
         """The network input for a picture of the given shape; with no picture, one that suits any picture."""

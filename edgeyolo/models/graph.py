@@ -108,6 +108,15 @@ class Graph:
                 needed.update(node.inputs)
         return Graph(reversed(kept), {name: value for name, value in self.constants.items() if name in needed})
 
+    def renamed(self, names: Mapping[str, str]) -> Graph:
+        """The graph with some tensors under other names."""
+
+        def rename(tensors: tuple[str, ...]) -> tuple[str, ...]:
+            return tuple(names.get(name, name) for name in tensors)
+
+        nodes = (Node(node.op, rename(node.inputs), rename(node.outputs), node.attrs) for node in self.nodes)
+        return Graph(nodes, {names.get(name, name): value for name, value in self.constants.items()})
+
     def conv_parameters(self, conv: Node) -> tuple[Array, Array]:
         """A convolution's weights and bias; zeros where it has no bias."""
         weight = self.constants[conv.inputs[1]]

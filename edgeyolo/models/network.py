@@ -9,10 +9,7 @@ import numpy as np
 
 from edgeyolo.models.graph import FLOAT, Graph, Signature
 from edgeyolo.models.head import Head
-from edgeyolo.spec import ModelSpec, Shape
-
-IMAGE = "image"
-"""The input: uint8 [1, H, W, 3] in BGR order."""
+from edgeyolo.spec import IMAGE, ModelSpec, Shape
 
 Colour = Literal["rgb", "bgr", "grey"]
 _FROM_BGR = {"bgr": np.eye(3), "rgb": np.eye(3)[::-1], "grey": np.array([[0.114, 0.587, 0.299]])}
@@ -30,7 +27,10 @@ class Network:
     def from_float_input(
         cls, graph: Graph, source: str, head: Head, spec: ModelSpec, colour: Colour = "rgb", scale: float = 1 / 255
     ) -> Network:
-        """Wrap a float32 body whose input `source` is [1, channels, H, W]: pixel values times `scale`."""
+        """Wrap a float32 body whose input `source` is [1, channels, H, W]: pixel values times `scale`.
+
+        No tensor in `graph` may bear one of the names in `IMAGE` and `OUTPUTS`.
+        """
         mix = (_FROM_BGR[colour] * scale).astype(np.float32)
         graph = graph.pruned(head.tensors, [source])
         readers = graph.consumers()[source]

@@ -1,10 +1,23 @@
 """What every back end provides."""
 
+from dataclasses import dataclass, field
 from typing import Protocol
 
 from edgeyolo.detections import Detections
 from edgeyolo.images import Image
-from edgeyolo.spec import ModelSpec, Shape
+from edgeyolo.spec import ImageSize, ModelSpec, ReadOptions, Shape
+
+
+@dataclass(frozen=True)
+class Request:
+    """What the caller will ask of a back end."""
+
+    options: ReadOptions = field(default_factory=ReadOptions)
+    imgsz: ImageSize | None = None
+    conf: float = 0.0
+    """Candidates that score less may be left out."""
+    classes: tuple[int | str, ...] | None = None
+    """For `ModelSpec.class_ids`. Candidates of other classes may be left out."""
 
 
 class Lane(Protocol):
@@ -21,7 +34,7 @@ class Backend(Protocol):
     """A loaded model."""
 
     spec: ModelSpec
-    """For an engine that was built at one shape, `spec.resizable` is false."""
+    """`spec.resizable` is false for an engine file, which has one shape."""
     name: str
     """What really runs the model, for people to read."""
 

@@ -1,0 +1,1 @@
+"""Readers and head recognition: any model file becomes a `Network`."""

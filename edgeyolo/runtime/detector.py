@@ -1,0 +1,196 @@
+"""The detector: letterbox, network and NMS behind one call."""
+
+from __future__ import annotations
+
+import threading
+from collections import deque
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+from queue import SimpleQueue
+from time import perf_counter
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import numpy as np
+
+from edgeyolo.detections import Detections
+from edgeyolo.errors import ModelError, UsageError
+from edgeyolo.files import StrPath
+from edgeyolo.images import Image, as_bgr
+from edgeyolo.models.names import read_names
+from edgeyolo.runtime.backends import open_backend
+from edgeyolo.runtime.backends.contract import Backend, Lane, Request
+from edgeyolo.runtime.letterbox import Picture, Placement
+from edgeyolo.runtime.nms import nms
+from edgeyolo.spec import ReadOptions, parse_imgsz
+
+if TYPE_CHECKING:
+    from edgeyolo.models.network import Network
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+
+@dataclass(frozen=True)
+class Result:
+    """One picture's detections, and the time that each stage took."""
+
+    found: Detections
+    prepare_ms: float
+    infer_ms: float
+    nms_ms: float
+
+
+Worker = Callable[[Picture], Result]
+"""Detects in one picture at a time. Calls from several threads take turns."""
+
+
+class Detector:
+    """A loaded model. Call it on a BGR image, and close it, or use it in a `with` block, when done.
+
+    Args:
+        model: A model file of any kind that edgeyolo reads.
+        conf: The lowest confidence to report.
+        iou: Of two boxes of one class that overlap by more than this, the weaker is dropped.
+        imgsz: The input's longest side, fitted to each picture, or its `(height, width)`. The default is the model's.
+        classes: Names or numbers of the classes to report.
+        max_det: The most detections to report for a picture.
+        target: `cpu`, `tensorrt`, or `auto` for TensorRT where it can run.
+        family, names, head: What the model's file does not say itself.
+    """
+
+    def __init__(
+        self,
+        model: StrPath | Network | Backend,
+        *,
+        conf: float = 0.25,
+        iou: float = 0.7,
+        imgsz: int | str | Sequence[int] | None = None,
+        classes: str | Iterable[int | str] | None = None,
+        max_det: int = 300,
+        target: str = "auto",
+        family: str | None = None,
+        names: StrPath | Sequence[str] | None = None,
+        head: str | None = None,
+    ) -> None:
+        for option, value in (("conf", conf), ("iou", iou)):
+            if not 0 <= value <= 1:
+                raise UsageError(f"--{option} {value} is out of range. Give a number from 0 to 1.")
+        if max_det < 1:
+            raise UsageError(f"max_det {max_det} would report nothing. Give 1 or more.")
+        self._conf, self._iou, self._max_det, self._imgsz = conf, iou, max_det, parse_imgsz(imgsz)
+        wanted = None if classes is None else tuple(classes.split(",") if isinstance(classes, str) else classes)
+        request = Request(ReadOptions(family, read_names(names), head), self._imgsz, conf, wanted)
+        self._backend = _open(model, target, request)
+        self._workers: dict[bool, list[Worker]] = {}
+        self._lock = threading.Lock()
+        self._closed = False
+        self.spec = self._backend.spec
+        try:
+            self.spec.input_shape(self._imgsz)
+            self._wanted = None if wanted is None else np.array(self.spec.class_ids(wanted))
+        except UsageError:
+            self.close()
+            raise
+
+    @property
+    def backend(self) -> str:
+        """What runs the model."""
+        return self._backend.name
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """The name of each class; its number where the model has no names."""
+        return tuple(map(self.spec.name_of, range(self.spec.num_classes)))
+
+    def __call__(self, image: Image) -> Detections:
+        """The objects in a BGR, BGRA or grey image, in its own pixels."""
+        return self.workers(throughput=False)[0](as_bgr(image)).found
+
+    def stream(self, source: int | StrPath) -> Iterator[tuple[Image, Detections]]:
+        """Each BGR frame of a video, folder or camera with its detections. A camera always gives its newest frame."""
+        from edgeyolo.runtime.pipeline import stream
+
+        return stream(self, source)
+
+    def workers(self, *, throughput: bool) -> list[Worker]:
+        """One worker with the lowest latency, or as many as give the most frames a second from a thread each."""
+        with self._lock:
+            if self._closed:
+                raise UsageError("This detector is closed. Use it inside its `with` block.")
+            if throughput not in self._workers:
+                self._workers[throughput] = list(map(self._worker, self._backend.lanes(throughput=throughput)))
+            return self._workers[throughput]
+
+    def map(self, job: Callable[[Worker, T], R], items: Iterable[T]) -> Generator[R, None, None]:
+        """`job(worker, item)` for each item, several at a time and in order. Only a few items are taken ahead."""
+        workers = self.workers(throughput=True)
+        unclaimed: SimpleQueue[Worker] = SimpleQueue()
+        for worker in workers:
+            unclaimed.put(worker)
+        mine = threading.local()
+        pool = ThreadPoolExecutor(len(workers), "edgeyolo-infer", lambda: setattr(mine, "worker", unclaimed.get()))
+        pending: deque[Future[R]] = deque()
+        try:
+            for item in items:
+                pending.append(pool.submit(lambda item: job(mine.worker, item), item))
+                if len(pending) > 2 * len(workers):
+                    yield pending.popleft().result()
+            while pending:
+                yield pending.popleft().result()
+        finally:
+            pool.shutdown(cancel_futures=True)
+
+    def close(self) -> None:
+        """Free the model and its buffers."""
+        self._closed = True
+        self._workers.clear()
+        self._backend.close()
+
+    def __enter__(self) -> Detector:
+        return self
+
+    def __exit__(self, *_: Any) -> None:
+        self.close()
+
+    def _worker(self, lane: Lane) -> Worker:
+        turn = threading.Lock()
+
+        def detect(picture: Picture) -> Result:
+            with turn:
+                source = picture.shape[0], picture.shape[1]
+                placement = Placement.of(source, self.spec.input_shape(self._imgsz, source), self.spec)
+                canvas = lane.canvas(placement.canvas)
+                start = perf_counter()
+                placement.paint(picture, canvas)
+                painted = perf_counter()
+                candidates = lane.infer()
+                inferred = perf_counter()
+                found = placement.to_source(self._select(candidates))
+            return Result(found, (painted - start) * 1e3, (inferred - painted) * 1e3, (perf_counter() - inferred) * 1e3)
+
+        return detect
+
+    def _select(self, candidates: Detections) -> Detections:
+        if not (candidates.confidence >= 0).all():
+            raise ModelError(
+                f"The model gave scores that are negative or not numbers on {self.backend}. "
+                "Export it again, or try another precision."
+            )
+        keep = candidates.confidence >= self._conf
+        if self._wanted is not None:
+            keep &= np.isin(candidates.class_id, self._wanted)
+        found = candidates[keep]
+        return found[: self._max_det] if self.spec.nms_free else found[nms(found, self._iou, self._max_det)]
+
+
+def _open(model: Any, target: str, request: Request) -> Backend:
+    if hasattr(model, "lanes"):
+        opened: Backend = model
+        return opened
+    if hasattr(model, "graph"):
+        from edgeyolo.runtime.backends.cpu import CpuBackend
+
+        return CpuBackend(model, request)
+    return open_backend(Path(model), target, request)

@@ -1,0 +1,82 @@
+"""Placing a picture on the network's input, and mapping boxes back."""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+import cv2
+import numpy as np
+
+from edgeyolo.detections import Detections
+from edgeyolo.images import Image
+from edgeyolo.spec import ModelSpec, Shape
+
+
+class Scalable(Protocol):
+    """A picture that is cheaper to scale than to turn into a full-size BGR array, such as a decoded video frame."""
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """Height and width come first."""
+
+    def scale_into(self, window: Image) -> None:
+        """Fill a BGR view, whose rows may have gaps between them, as `scale_into` below would."""
+
+
+Picture = Image | Scalable
+
+
+def scale_into(image: Image, window: Image) -> None:
+    """Scale bilinearly, as YOLOs are trained, straight into `window`."""
+    cv2.resize(image, (window.shape[1], window.shape[0]), dst=window, interpolation=cv2.INTER_LINEAR)
+
+
+@dataclass(frozen=True)
+class Placement:
+    """Where a picture of shape `source` lies on a canvas."""
+
+    source: Shape
+    canvas: Shape
+    size: Shape
+    top: int
+    left: int
+    pad_value: int
+
+    @classmethod
+    def of(cls, source: Shape, canvas: Shape, spec: ModelSpec) -> "Placement":
+        """The placement that the model was trained with."""
+        gain = min(canvas[0] / source[0], canvas[1] / source[1])
+        size = max(1, round(source[0] * gain)), max(1, round(source[1] * gain))
+        if spec.placement == "stretch":
+            size = canvas
+        centred = spec.placement == "centre"
+        top, left = ((canvas[0] - size[0]) // 2, (canvas[1] - size[1]) // 2) if centred else (0, 0)
+        return cls(source, canvas, size, top, left, spec.pad_value)
+
+    def paint(self, picture: Picture, canvas: Image) -> None:
+        """Write the picture and its padding over the whole canvas."""
+        bottom, right = self.top + self.size[0], self.left + self.size[1]
+        for margin in (canvas[: self.top], canvas[bottom:], canvas[:, : self.left], canvas[:, right:]):
+            margin.fill(self.pad_value)
+        window = canvas[self.top : bottom, self.left : right]
+        if isinstance(picture, np.ndarray):
+            scale_into(picture, window)
+        else:
+            picture.scale_into(window)
+
+    def to_source(self, found: Detections) -> Detections:
+        """Detections on the canvas, in the picture's own pixels and clipped to it."""
+        (height, width), (scaled_height, scaled_width) = self.source, self.size
+        origin, gain, limit = np.array(
+            [(self.left, self.top) * 2, (width / scaled_width, height / scaled_height) * 2, (width, height) * 2],
+            np.float32,
+        )
+        return Detections(
+            np.minimum(np.maximum((found.xyxy - origin) * gain, 0), limit), found.confidence, found.class_id
+        )
+
+
+def letterbox(image: Image, spec: ModelSpec, shape: Shape) -> Image:
+    """A new network input of `shape` with the image on it."""
+    canvas = np.empty((*shape, 3), np.uint8)
+    Placement.of((image.shape[0], image.shape[1]), shape, spec).paint(image, canvas)
+    return canvas
