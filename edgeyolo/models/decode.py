@@ -34,13 +34,19 @@ def anchor_geometry(level: Level) -> Array:
     return np.array([(level.stride, level.centre_gain, *anchor) for anchor in level.anchors], np.float32)
 
 
-def every_row(graph: Graph, network: Network, shape: Shape) -> Rows:
-    """All candidates at a fixed input shape, ordered by level, row, column and anchor."""
-    head, tables = network.head, []
+def geometry_table(head: Head, shape: Shape) -> Array:
+    """`Rows.geometry` for all candidates at an input shape, ordered by level, row, column and anchor."""
+    tables = []
     for level in head.levels:
         cells = round(shape[0] / level.stride), round(shape[1] / level.stride), len(level.anchors)
         row, column, anchor = np.indices(cells).reshape(3, -1)
-        tables.append(np.column_stack([column, row, anchor_geometry(level)[anchor]]).astype(np.float32))
+        tables.append(np.column_stack([column, row, anchor_geometry(level)[anchor]]))
+    return np.concatenate(tables).astype(np.float32)
+
+
+def every_row(graph: Graph, network: Network, shape: Shape) -> Rows:
+    """All candidates at a fixed input shape, in the order of `geometry_table`."""
+    head = network.head
 
     def joined(tensors: list[str], width: int) -> str:
         return graph.add("Concat", *(as_rows(graph, tensor, width) for tensor in tensors), axis=0)
@@ -50,7 +56,7 @@ def every_row(graph: Graph, network: Network, shape: Shape) -> Rows:
         joined([level.box for level in head.levels], 4 * head.bins),
         joined([level.cls for level in head.levels], network.spec.num_classes),
         joined(objectness, 1) if objectness else None,
-        graph.constant(np.concatenate(tables), "geometry"),
+        graph.constant(geometry_table(head, shape), "geometry"),
     )
 
 

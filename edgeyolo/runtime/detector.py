@@ -3,12 +3,10 @@
 from __future__ import annotations
 
 import threading
-from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
-from queue import SimpleQueue
 from time import perf_counter
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -19,6 +17,7 @@ from edgeyolo.errors import ModelError, UsageError
 from edgeyolo.files import StrPath
 from edgeyolo.images import Image, as_bgr
 from edgeyolo.models.names import read_names
+from edgeyolo.parallel import ordered_map
 from edgeyolo.runtime.backends import open_backend
 from edgeyolo.runtime.backends.contract import Backend, Lane, Request
 from edgeyolo.runtime.letterbox import Picture, Placement
@@ -126,21 +125,7 @@ class Detector:
     def map(self, job: Callable[[Worker, T], R], items: Iterable[T]) -> Generator[R, None, None]:
         """`job(worker, item)` for each item, several at a time and in order. Only a few items are taken ahead."""
         workers = self.workers(throughput=True)
-        unclaimed: SimpleQueue[Worker] = SimpleQueue()
-        for worker in workers:
-            unclaimed.put(worker)
-        mine = threading.local()
-        pool = ThreadPoolExecutor(len(workers), "edgeyolo-infer", lambda: setattr(mine, "worker", unclaimed.get()))
-        pending: deque[Future[R]] = deque()
-        try:
-            for item in items:
-                pending.append(pool.submit(lambda item: job(mine.worker, item), item))
-                if len(pending) > 2 * len(workers):
-                    yield pending.popleft().result()
-            while pending:
-                yield pending.popleft().result()
-        finally:
-            pool.shutdown(cancel_futures=True)
+        return ordered_map([partial(job, worker) for worker in workers], items, ahead=len(workers))
 
     def close(self) -> None:
         """Free the model and its buffers."""

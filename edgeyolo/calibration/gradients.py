@@ -1,0 +1,165 @@
+"""A backward pass, added to the graph, that tells how much each activation matters to the detections.
+
+Every confident score and box edge is given a random sign and a weight, and their sum is differentiated. The expected
+square of that gradient is the error that a unit of noise at that place causes in the detections (the diagonal of the
+Fisher matrix), so one pass per image measures every tensor at once, with no labels.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping
+
+import numpy as np
+
+from edgeyolo.models.graph import FLOAT, INT64, Array, Graph, Node
+from edgeyolo.models.layers import find_layers, window
+
+Shapes = Mapping[str, tuple[int, ...]]
+_Rule = Callable[[Graph, Node, list[str], Shapes], Iterable[tuple[str, str]]]
+
+_CONFIDENT = 0.02
+_EDGE_WEIGHT = 10.0
+"""A detector's own edges are off by some 5% of the box, and its logits by about 1. With four edges: 1 / 0.05 / 2."""
+_SMALLEST_SIDE = 12.0
+
+
+def add_seeds(graph: Graph, xyxy: str, scores: str, signs: tuple[str, str]) -> tuple[dict[str, str], str]:
+    """The gradients at the boxes [N, 4] and scores [N, C], from random signs of those shapes, and the scores' sum."""
+    add = graph.add
+    score = add("Clip", scores, 1e-12, 1.0)
+    floor = add("Min", add("Mul", add("ReduceMax", score, keepdims=0), 0.5), _CONFIDENT)
+    weight = add("Mul", score, add("Cast", add("Greater", score, floor), to=FLOAT))
+    first, second = graph.add_many("Split", xyxy, [2, 2], outs=2, axis=1)
+    size = add("Max", add("Sub", second, first), _SMALLEST_SIDE)
+    edge = add("Div", add("Sqrt", add("ReduceMax", weight, [1])), add("Concat", size, size, axis=1))
+    seeds = {
+        xyxy: add("Mul", add("Mul", edge, _EDGE_WEIGHT), signs[0]),
+        scores: add("Mul", add("Div", add("Sqrt", weight), score), signs[1]),
+    }
+    return seeds, add("ReduceSum", weight, keepdims=0)
+
+
+def add_gradients(graph: Graph, nodes: list[Node], seeds: Mapping[str, str], shapes: Shapes) -> dict[str, str]:
+    """Differentiate back through `nodes`, and name each tensor's gradient. An operator with no rule passes none back."""
+    parts = defaultdict(list, {name: [seed] for name, seed in seeds.items()})
+    silu = {layer.output: layer for layer in find_layers(Graph(nodes, graph.constants)) if layer.activation == "silu"}
+    gradients: dict[str, str] = {}
+    for node in reversed(nodes):
+        for name in node.outputs:
+            if parts[name]:
+                gradients[name] = parts[name][0] if len(parts[name]) == 1 else graph.add("Sum", *parts[name])
+        if not any(name in gradients for name in node.outputs):
+            continue
+        given = [gradients.get(name) or graph.add("Mul", name, 0.0) for name in node.outputs]
+        if node.output in silu:  # s + y * (1 - s): half the passes of the general rules.
+            conv, sigmoid, _ = silu[node.output].nodes
+            slope = graph.add("Add", sigmoid.output, graph.add("Mul", node.output, graph.add("Sub", 1.0, sigmoid.output)))
+            parts[conv.output].append(graph.add("Mul", given[0], slope))
+        elif node.op in _RULES:
+            for name, part in _RULES[node.op](graph, node, given, shapes):
+                parts[name].append(part)
+    return gradients
+
+
+def _conv(graph: Graph, node: Node, given: list[str], shapes: Shapes) -> Iterable[tuple[str, str]]:
+    source, groups = node.inputs[0], node.attrs.get("group", 1)
+    weight: Array
+    if node.op == "AveragePool":
+        groups, kernel = shapes[source][1], node.attrs["kernel_shape"]
+        weight = np.full((groups, 1, *kernel), 1 / np.prod(kernel), np.float32)
+    else:
+        weight = graph.constants[node.inputs[1]]
+    strides, pads, reach = window(node, weight.shape[2:])
+    common = {"group": groups, "dilations": node.attrs.get("dilations", [1, 1])}
+    if (strides == 1).all() and (reach - 1 <= pads.sum(0)).all():  # Conv is several times faster than ConvTranspose.
+        flipped = weight.reshape(groups, -1, *weight.shape[1:]).swapaxes(1, 2)[..., ::-1, ::-1]
+        flipped = flipped.reshape(-1, *flipped.shape[2:])
+        yield source, graph.add("Conv", given[0], flipped, pads=(reach - 1 - pads).ravel().tolist(), **common)
+        return
+    spare = shapes[source][2:] - ((np.array(shapes[node.output][2:]) - 1) * strides + reach - pads.sum(0))
+    geometry = {"strides": strides.tolist(), "pads": pads.ravel().tolist(), "output_padding": spare.tolist()}
+    yield source, graph.add("ConvTranspose", given[0], weight, **geometry, **common)
+
+
+def _arithmetic(graph: Graph, node: Node, given: list[str], shapes: Shapes) -> Iterable[tuple[str, str]]:
+    for side, name in enumerate(node.inputs):
+        if len(shapes[name]) != len(shapes[node.output]) or (side and node.op == "Div"):
+            continue
+        part = graph.add(node.op, given[0], node.inputs[1 - side]) if node.op in ("Mul", "Div") else given[0]
+        part = graph.add("Neg", part) if side and node.op == "Sub" else part
+        broadcast = np.flatnonzero(np.not_equal(shapes[name], shapes[node.output]))
+        yield name, graph.add("ReduceSum", part, broadcast) if len(broadcast) else part
+
+
+def _pointwise(graph: Graph, node: Node, given: list[str], shapes: Shapes) -> Iterable[tuple[str, str]]:
+    """A central difference, which serves every activation."""
+    step = 2**-6
+    above, below = (
+        graph.add(node.op, graph.add("Add", node.inputs[0], shift), *node.inputs[1:], **node.attrs)
+        for shift in (step, -step)
+    )
+    yield node.inputs[0], graph.add("Mul", given[0], graph.add("Mul", graph.add("Sub", above, below), 0.5 / step))
+
+
+def _softmax(graph: Graph, node: Node, given: list[str], shapes: Shapes) -> Iterable[tuple[str, str]]:
+    mean = graph.add("ReduceSum", graph.add("Mul", given[0], node.output), [node.attrs.get("axis", -1)])
+    yield node.inputs[0], graph.add("Mul", node.output, graph.add("Sub", given[0], mean))
+
+
+def _matmul(graph: Graph, node: Node, given: list[str], shapes: Shapes) -> Iterable[tuple[str, str]]:
+    def transposed(name: str) -> str:
+        rank = len(shapes[name])
+        return graph.add("Transpose", name, perm=[*range(rank - 2), rank - 1, rank - 2])
+
+    left, right = node.inputs
+    yield left, graph.add("MatMul", given[0], transposed(right))
+    yield right, graph.add("MatMul", transposed(left), given[0])
+
+
+def _reshape(graph: Graph, node: Node, given: list[str], shapes: Shapes) -> Iterable[tuple[str, str]]:
+    yield node.inputs[0], graph.add("Reshape", given[0], graph.add("Shape", node.inputs[0]))
+
+
+def _transpose(graph: Graph, node: Node, given: list[str], shapes: Shapes) -> Iterable[tuple[str, str]]:
+    yield node.inputs[0], graph.add("Transpose", given[0], perm=np.argsort(node.attrs["perm"]).tolist())
+
+
+def _split(graph: Graph, node: Node, given: list[str], shapes: Shapes) -> Iterable[tuple[str, str]]:
+    yield node.inputs[0], graph.add("Concat", *given, axis=node.attrs.get("axis", 0))
+
+
+def _concat(graph: Graph, node: Node, given: list[str], shapes: Shapes) -> Iterable[tuple[str, str]]:
+    axis = node.attrs["axis"] % len(shapes[node.output])
+    sizes = graph.add("Concat", *(graph.add("Shape", name, start=axis, end=axis + 1) for name in node.inputs), axis=0)
+    return zip(node.inputs, graph.add_many("Split", given[0], sizes, outs=len(node.inputs), axis=axis), strict=True)
+
+
+def _selection(graph: Graph, node: Node, given: list[str], shapes: Shapes) -> Iterable[tuple[str, str]]:
+    """Each output is one of the inputs: find out which by running the node on their positions."""
+    add, source = graph.add, node.inputs[0]
+    shape, size = add("Shape", source), add("Size", source)
+    if node.op == "MaxPool":
+        origin = graph.add_many("MaxPool", source, outs=2, **node.attrs)[1]
+    else:
+        positions = add("Reshape", add("Cast", add("Range", 0, size, 1), to=FLOAT), shape)
+        origin = add("Cast", add(node.op, positions, *node.inputs[1:], **node.attrs), to=INT64)
+    zeros = add("Expand", 0.0, add("Reshape", size, [1]))
+    summed = add("ScatterElements", zeros, add("Reshape", origin, [-1]), add("Reshape", given[0], [-1]), reduction="add")
+    yield source, add("Reshape", summed, shape)
+
+
+_RULES: dict[str, _Rule] = {
+    op: rule
+    for ops, rule in (
+        ("Conv AveragePool", _conv),
+        ("Add Sub Mul Div", _arithmetic),
+        ("Clip Elu Erf Exp HardSigmoid HardSwish LeakyRelu Mish PRelu Relu Sigmoid Softplus Tanh", _pointwise),
+        ("Softmax", _softmax),
+        ("MatMul", _matmul),
+        ("Cast Flatten Identity Reshape Squeeze Unsqueeze", _reshape),
+        ("Transpose", _transpose),
+        ("Split", _split),
+        ("Concat", _concat),
+        ("DepthToSpace Gather MaxPool Pad Resize Slice SpaceToDepth Tile", _selection),
+    )
+    for op in ops.split()
+}

@@ -1,0 +1,57 @@
+"""Choosing the 8-bit grid for an activation from a histogram of its importance."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from edgeyolo.models.graph import Array
+
+_SHIFT = 5
+BINS = 1 << (16 - _SHIFT)
+"""A value's bin is the top of its float16 bits: 3% wide at any magnitude, so histograms need no range and can be added."""
+_CENTRES = np.nan_to_num(
+    ((np.arange(BINS, dtype=np.uint16) << _SHIFT) | (1 << _SHIFT - 1)).astype(np.uint16).view(np.float16), nan=0
+).astype(np.float64)
+SMALLEST_SCALE = 2.0**-14
+"""The smallest normal float16. TensorRT refuses a scale that underflows."""
+_CLIP_WEIGHT = 8.0
+"""Rounding errors cancel, but clipped values all err one way, and new images bring larger ones."""
+
+
+@dataclass(frozen=True)
+class Grid:
+    """Values are `(integer - zero_point) * scale`."""
+
+    scale: float
+    zero_point: int
+    error: float = 0.0
+    """What it is expected to cost the detections."""
+
+
+def to_bins(values: Array) -> Array:
+    """Each value's histogram bin."""
+    return np.clip(values, -65504, 65504).astype(np.float16).view(np.uint16) >> _SHIFT
+
+
+def choose_grid(histogram: Array, *, symmetric: bool, then: Callable[[Array], Array] = np.asarray) -> Grid:
+    """The int8 or uint8 grid with the least squared error, measured after the activation `then`."""
+    used = histogram > 0
+    values, importance = _CENTRES[used], histogram[used]
+    exact = then(values)
+    slopes = importance * np.square((then(values + 1e-3) - then(values - 1e-3)) / 2e-3)
+
+    def clipping(sign: int) -> tuple[Array, Array]:
+        """Limits to try on one side of zero, and the error of clipping at each."""
+        limits = np.max(sign * values, initial=0) * 1.05 * np.geomspace(1, 1e-4, 200)
+        errors = np.square(then(sign * limits)[:, None] - exact) * (sign * values > limits[:, None])
+        return limits, _CLIP_WEIGHT * errors @ importance
+
+    (low, low_error), (high, high_error) = clipping(-1), clipping(1)
+    scale = np.maximum(low[:, None] / 128, high / 127) if symmetric else (low[:, None] + high) / 255
+    scale = np.maximum(scale, SMALLEST_SCALE)
+    error = low_error[:, None] + high_error + slopes.sum() * np.square(scale) / 12
+    best = np.unravel_index(np.argmin(error), error.shape)
+    if symmetric:
+        return Grid(float(np.float16(scale[best])), 0, float(error[best]))
+    return Grid(float(np.float32(scale[best])), round(low[best[0]] / scale[best]), float(error[best]))

@@ -1,0 +1,194 @@
+"""What calibration learns from images, in memory that does not grow with their number."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from edgeyolo import ort
+from edgeyolo.calibration.gradients import Shapes, add_gradients, add_seeds
+from edgeyolo.calibration.ranges import BINS, to_bins
+from edgeyolo.errors import ModelError
+from edgeyolo.images import Image
+from edgeyolo.models import decode
+from edgeyolo.models.evaluate import tensor_shapes
+from edgeyolo.models.graph import Array
+from edgeyolo.models.layers import Layer, copied_inputs, find_layers, window
+from edgeyolo.models.network import Network, image_input
+from edgeyolo.parallel import ordered_map
+from edgeyolo.runtime.letterbox import letterbox
+from edgeyolo.spec import IMAGE
+
+_POSITIONS = 8192
+"""Positions sampled from each tensor, over all images."""
+_UNIFORM = 0.2
+"""The share of them that is spread evenly; the rest go where the detections are sensitive."""
+_BLOCK = 600
+"""Inputs are correlated in blocks of at most this many, so that memory grows with the weights, not their square."""
+_IN_FLIGHT = 4
+
+
+class Moments:
+    """The mean and covariance of the patches that a convolution reads, in blocks of whole channels."""
+
+    def __init__(self, channels: int, groups: int, taps: int) -> None:
+        per_group = channels // groups
+        per_block = max(n for n in range(1, per_group + 1) if per_group % n == 0 and (n == 1 or n * taps <= _BLOCK))
+        self.count = 0
+        self._sum = np.zeros((channels // per_block, per_block * taps))
+        self._products = np.zeros((*self._sum.shape, per_block * taps), np.float32)
+        self._origin: Array | None = None
+        self._waiting: list[Array] = []
+
+    def add(self, patches: Array) -> None:
+        """Take in [channels * taps, N] patches."""
+        patches = patches.reshape(*self._sum.shape, -1)
+        if self._origin is None:  # Sums of squares about a rough mean keep their precision in float32.
+            self._origin = patches.mean(2, keepdims=True)
+        self._waiting.append(patches - self._origin)
+        self.count += patches.shape[2]
+        if sum(waiting.shape[2] for waiting in self._waiting) >= 200:
+            self._flush()
+
+    def mean_and_covariance(self) -> tuple[Array, Array]:
+        """Shaped [blocks, size] and [blocks, size, size]."""
+        assert self._origin is not None
+        self._flush()
+        shift = self._sum / self.count
+        return self._origin[..., 0] + shift, self._products / self.count - shift[:, :, None] * shift[:, None]
+
+    def _flush(self) -> None:
+        if self._waiting:
+            patches, self._waiting = np.concatenate(self._waiting, 2), []
+            self._sum += patches.sum(2)
+            self._products += patches @ patches.swapaxes(1, 2)
+
+
+@dataclass
+class Statistics:
+    """Importance is the error in the detections that noise of variance 1 would cause."""
+
+    shapes: Shapes
+    """Every tensor's, at the spec's input shape."""
+    histograms: dict[str, Array]
+    """Importance by value. A layer's convolution is weighted by the importance after its activation."""
+    channel_importance: dict[str, Array]
+    """For each layer, by output channel."""
+    moments: dict[str, Moments]
+    """For each layer."""
+
+
+@dataclass
+class _Observation:
+    mass: float
+    samples: dict[str, tuple[Array, Array]]
+    """[channels, N] values, and their importance."""
+    patches: dict[str, Array]
+
+
+def collect(network: Network, images: Iterable[Image], count: int, seed: int) -> Statistics:
+    """Run a float network forwards and backwards over `count` images."""
+    probe = _Probe(network, max(48, min(512, _POSITIONS // count)), seed)
+    result = Statistics(probe.shapes, {}, {}, {})
+    for layer in probe.layers.values():
+        weight, groups = network.graph.constants[layer.conv.inputs[1]], layer.conv.attrs.get("group", 1)
+        result.moments[layer.name] = Moments(weight.shape[1] * groups, groups, weight[0, 0].size)
+        result.channel_importance[layer.name] = np.zeros(len(weight))
+    mass = 0.0
+    with threadpool_limits(1):
+        for seen in ordered_map([probe.observe] * min(_IN_FLIGHT, ort.cpu_count()), enumerate(images), ahead=1):
+            mass += seen.mass
+            for name, (values, importance) in seen.samples.items():
+                histogram = result.histograms.setdefault(name, np.zeros(BINS))
+                histogram += np.bincount(to_bins(values).ravel(), importance.ravel(), BINS)
+            for name, patches in seen.patches.items():
+                result.moments[name].add(patches)
+                result.channel_importance[name] += seen.samples[name][1].sum(1)
+    for totals in (*result.histograms.values(), *result.channel_importance.values()):
+        totals /= max(mass, 1e-30)
+    return result
+
+
+class _Probe:
+    """The network with its backward pass, giving out the tensors that are sampled."""
+
+    def __init__(self, network: Network, positions: int, seed: int) -> None:
+        self._network, self._positions, self._seed = network, positions, seed
+        spec, head, graph = network.spec, network.head, network.graph.copy()
+        rows = decode.every_row(graph, network, spec.shape)
+        xyxy, scores = decode.boxes(graph, head, rows.box, rows.geometry), decode.scores(graph, head, rows.cls, rows.obj)
+        self.shapes = tensor_shapes(graph, {IMAGE: np.zeros((1, *spec.shape, 3), np.uint8)})
+        self.layers = {layer.output: layer for layer in find_layers(network.graph)}
+
+        forward = list(graph.nodes)
+        self._inputs = rows.geometry, graph.fresh("box_signs"), graph.fresh("score_signs")
+        del graph.constants[rows.geometry]
+        seeds, self._mass = add_seeds(graph, xyxy, scores, self._inputs[1:])
+        gradients = add_gradients(graph, forward, seeds, self.shapes)
+        self._watched = {name: gradients.get(name) or graph.add("Mul", name, 0.0) for name in self._origins()}
+        extra = (name for layer in self.layers.values() for name in (layer.name, layer.conv.inputs[0]))
+        self._outputs = list(dict.fromkeys([self._mass, *self._watched, *self._watched.values(), *extra]))
+        inputs = {**image_input(None), **dict.fromkeys(self._inputs, (np.float32, None))}
+        self._session = ort.open_session(graph.to_onnx(inputs, self._outputs).SerializeToString(), threads=1)
+
+    def _origins(self) -> list[str]:
+        """The tensors whose values reach a convolution or an addition unchanged, and every layer's output."""
+        graph = self._network.graph
+        wanted = {name for node in graph.nodes if node.op in ("Conv", "Add") for name in (*node.inputs, node.output)}
+        wanted = (wanted - {layer.name for layer in self.layers.values()}) | set(self.layers)
+        found = []
+        for node in reversed(graph.nodes):
+            if wanted.intersection(node.outputs) and len(self.shapes[node.output]) == 4:
+                wanted.update(copied_inputs(node))
+                found += [] if copied_inputs(node) else node.outputs
+        return found
+
+    def observe(self, numbered: tuple[int, Image]) -> _Observation:
+        """Sample one image."""
+        number, image = numbered
+        spec, rng = self._network.spec, np.random.default_rng([self._seed, number])
+        shape = spec.input_shape(None, (image.shape[0], image.shape[1]))
+        geometry = decode.geometry_table(self._network.head, shape)
+        signs = (rng.integers(0, 2, (len(geometry), n), np.int8) * np.float32(2) - 1 for n in (4, spec.num_classes))
+        feeds = dict(zip((IMAGE, *self._inputs), (letterbox(image, spec, shape)[None], geometry, *signs), strict=True))
+        tensors = dict(zip(self._outputs, self._session.run(self._outputs, feeds), strict=True))
+        seen = _Observation(float(tensors[self._mass]), {}, {})
+        for name, gradient_name in self._watched.items():
+            gradient = _by_position(tensors[gradient_name])
+            positions, weights = _choose(np.einsum("cp,cp->p", gradient, gradient), self._positions, rng)
+            importance = np.square(gradient[:, positions]) * weights
+            if not np.isfinite(importance).all():
+                raise ModelError(f"The model's values overflow at {name}. Check that its weights are intact.")
+            seen.samples[name] = _by_position(tensors[name])[:, positions], importance
+            if layer := self.layers.get(name):
+                seen.samples[layer.name] = _by_position(tensors[layer.name])[:, positions], importance
+                cells = np.divmod(positions, tensors[name].shape[3])
+                seen.patches[layer.name] = self._patches(layer, tensors[layer.conv.inputs[0]][0], cells)
+        return seen
+
+    def _patches(self, layer: Layer, source: Array, cells: tuple[Array, Array]) -> Array:
+        kernel = self._network.graph.constants[layer.conv.inputs[1]].shape[2:]
+        strides, pads, reach = window(layer.conv, kernel)
+        taps = np.stack(np.meshgrid(*map(np.linspace, (0, 0), reach - 1, kernel), indexing="ij")).reshape(2, -1, 1)
+        rows, columns = (np.stack(cells) * strides[:, None] - pads[0][:, None])[:, None] + taps.astype(np.intp)
+        channels, height, width = source.shape
+        inside = (rows >= 0) & (rows < height) & (columns >= 0) & (columns < width)
+        patches: Array = source.reshape(channels, -1).take((rows * width + columns) * inside, axis=1) * inside
+        return patches
+
+
+def _by_position(tensor: Array) -> Array:
+    return tensor.reshape(tensor.shape[1], -1)
+
+
+def _choose(importance: Array, count: int, rng: np.random.Generator) -> tuple[Array, Array]:
+    """Positions drawn mostly by importance, and the weights that make sums over them unbiased."""
+    if len(importance) <= count:
+        return np.arange(len(importance)), np.ones(len(importance))
+    odds = np.nan_to_num(importance.astype(np.float64)) + 1e-30
+    odds = (1 - _UNIFORM) * odds / odds.sum() + _UNIFORM / len(odds)
+    positions = np.searchsorted(np.cumsum(odds), (np.arange(count) + rng.random()) / count).clip(max=len(odds) - 1)
+    return positions, 1 / (count * odds[positions])
