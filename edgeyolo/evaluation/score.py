@@ -1,0 +1,153 @@
+"""Average precision, and how sure a difference between two of them is."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from edgeyolo.boxes import Floats
+from edgeyolo.datasets.dataset import Labels
+from edgeyolo.detections import Detections
+from edgeyolo.errors import InputError, UsageError
+from edgeyolo.evaluation.matching import Indices, Mask, match
+from edgeyolo.evaluation.metric import COCO, SIZES, Metric
+
+RESAMPLES = 400
+"""Enough to know the interval's width to 4%."""
+FEWEST_IMAGES = 20
+"""With fewer images that hold a label, resampling understates the uncertainty, so no interval is given."""
+_CELLS_AT_ONCE = 1 << 19
+
+
+class Score:
+    """How well detections fit the labels of the same images. Every figure is in points, 0 to 100.
+
+    Args:
+        found: Each image's detections, with the labels' class numbers.
+        truth: Each image's labels, in pixels.
+    """
+
+    def __init__(self, found: Sequence[Detections], truth: Sequence[Labels], metric: Metric = COCO) -> None:
+        if len(found) != len(truth) or not truth:
+            raise UsageError(f"There are detections for {len(found)} images and labels for {len(truth)}.")
+        self.metric, self.images = metric, len(truth)
+        self.matches = match(found, truth, metric)
+        self.classes, self.boxes = np.unique(self.matches.label_class[self.matches.counted[0]], return_counts=True)
+        """The classes that have something to find, and how many boxes each has."""
+        if not len(self.classes):
+            raise InputError(f"The images have no labelled box that the {metric.name} metric counts. Add some.")
+        self._table = self._average_precisions(0, np.ones((1, self.images)))[0]
+
+    @property
+    def map(self) -> float:
+        """The metric's own figure: the mean over classes and IoU thresholds."""
+        return float(self._table.mean())
+
+    def map_at(self, iou: float) -> float | None:
+        """The mean over classes at one threshold, if the metric has it."""
+        column = np.isclose(self.metric.ious, iou)
+        return float(self._table[:, column].mean()) if column.any() else None
+
+    @property
+    def per_class(self) -> dict[int, float]:
+        """The AP of each class that has labels."""
+        return dict(zip(self.classes.tolist(), self._table.mean(axis=1).tolist(), strict=True))
+
+    @cached_property
+    def per_size(self) -> dict[str, float | None]:
+        """The mAP of small, medium and large objects; None where there are none."""
+        result: dict[str, float | None] = {}
+        for index, size in list(enumerate(SIZES))[1:]:
+            table = self._average_precisions(index, np.ones((1, self.images)))
+            result[size] = None if np.isnan(table).all() else float(np.nanmean(table))
+        return result
+
+    @cached_property
+    def resampled(self) -> Floats:
+        """The mAP of each resample of the images that holds a label. All scores of one dataset share the resamples."""
+        random = np.random.default_rng(0)
+        weights = np.empty((RESAMPLES, self.images), np.float32)
+        for row in weights:
+            row[:] = np.bincount(random.integers(self.images, size=self.images), minlength=self.images)
+        table = self._average_precisions(0, weights).mean(axis=2)
+        means: Floats = np.nanmean(table[~np.isnan(table).all(axis=1)], axis=1)
+        return means
+
+    def rows_of(self, class_id: int) -> slice:
+        """Where a class's detections are in `matches`."""
+        return slice(*np.searchsorted(self.matches.class_id, [class_id, class_id + 1]))
+
+    def _average_precisions(self, size: int, weights: Floats) -> Floats:
+        """[weightings, classes, ious] when each image counts as often as `weights` says; NaN with nothing to find."""
+        matches = self.matches
+        table = np.full((len(weights), len(self.classes), len(self.metric.ious)), np.nan)
+        for column, class_id in enumerate(self.classes):
+            owners = matches.label_image[matches.counted[size] & (matches.label_class == class_id)]
+            rows = self.rows_of(class_id)
+            hit, ignored = matches.hit[size, :, rows], matches.ignored[size, :, rows]
+            # What follows the last true positive cannot change the curve.
+            length = int(np.flatnonzero(hit.any(axis=0)).max(initial=-1)) + 1
+            image, hit, ignored = matches.image[rows][:length], hit[:, :length], ignored[:, :length]
+            step = max(1, _CELLS_AT_ONCE // max(length, len(owners), 1))
+            for start in range(0, len(weights), step):
+                part = weights[start : start + step]
+                wanted = part[:, owners].sum(axis=1, dtype=np.float64)
+                areas = _areas(part, np.maximum(wanted, 1), image, hit, ignored, self.metric.recall_points)
+                table[start : start + step, column] = np.where(wanted[:, None] > 0, 100 * areas, np.nan)
+        return table
+
+
+def envelope(precision: Floats) -> Floats:
+    """Each precision replaced by the highest at any equal or greater recall, along the last axis."""
+    return np.maximum.accumulate(precision[..., ::-1], axis=-1)[..., ::-1]
+
+
+def _areas(weights: Floats, wanted: Floats, image: Indices, hit: Mask, ignored: Mask, points: int | None) -> Floats:
+    """[weightings, ious] for one class. The curve rises only at true positives, so only they are visited."""
+    areas = np.zeros((len(weights), len(hit)))
+    drawn = weights.take(image, axis=1)
+    seen = drawn.cumsum(axis=1)
+    for threshold, (hits, skips) in enumerate(zip(map(np.flatnonzero, hit), map(np.flatnonzero, ignored), strict=True)):
+        if not len(hits):
+            continue
+        gains, judged = drawn.take(hits, axis=1), seen.take(hits, axis=1)
+        if len(skips):
+            skipped = np.zeros((len(weights), len(skips) + 1), weights.dtype)
+            drawn.take(skips, axis=1).cumsum(axis=1, out=skipped[:, 1:])
+            judged -= skipped.take(np.searchsorted(skips, hits), axis=1)
+        right = gains.cumsum(axis=1)
+        best = envelope(right / np.maximum(judged, 1))
+        if points is None:
+            areas[:, threshold] = np.einsum("ij,ij->i", best, gains) / wanted
+        else:
+            reached: NDArray[Any] = np.searchsorted(np.linspace(0, 1, points), right / wanted[:, None], "right")
+            reached[:, 1:] -= reached[:, :-1].copy()
+            areas[:, threshold] = np.einsum("ij,ij->i", best, reached) / points
+    return areas
+
+
+@dataclass(frozen=True)
+class Drop:
+    """Points of mAP lost; a gain is negative."""
+
+    points: float
+    ci95: tuple[float, float] | None
+    """Where the drop on all such images probably lies. None when the images are too few to tell."""
+
+
+def paired_drop(parent: Score, child: Score) -> Drop:
+    """What `child` loses against `parent`, with an interval from drawing the same images again for both."""
+    if parent.metric != child.metric or not np.array_equal(parent.matches.label_image, child.matches.label_image):
+        raise UsageError("A drop needs two scores on the same images with the same metric.")
+    points = parent.map - child.map
+    images = len(np.unique(parent.matches.label_image[parent.matches.counted[0]]))
+    if images < FEWEST_IMAGES:
+        return Drop(points, None)
+    # 1.96 + 2.4 / n is Student's t to two digits.
+    reach = (1.96 + 2.4 / (images - 1)) * float(np.std(parent.resampled - child.resampled, ddof=1))
+    return Drop(points, (points - reach, points + reach))
