@@ -1,0 +1,65 @@
+"""Building a TensorRT engine file from any model."""
+
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from edgeyolo.errors import UsageError
+from edgeyolo.files import StrPath, atomic_path
+from edgeyolo.images import Image
+from edgeyolo.models.loading import load_network, model_files
+from edgeyolo.models.names import read_names
+from edgeyolo.progress import Progress, silent
+from edgeyolo.runtime.backends import is_engine
+from edgeyolo.runtime.backends.tensorrt.compiling import compile_network, refuse_cpu_only
+from edgeyolo.runtime.backends.tensorrt.host import current_host
+from edgeyolo.spec import ReadOptions, parse_imgsz
+
+
+def build_engine(
+    model: StrPath,
+    *,
+    imgsz: int | str | Sequence[int] | None = None,
+    out: StrPath | None = None,
+    images: Sequence[Image] | None = None,
+    progress: Progress = silent,
+    family: str | None = None,
+    names: StrPath | Sequence[str] | None = None,
+    head: str | None = None,
+) -> Path:
+    """Build `NAME.PRECISION.engine` and its JSON record on this machine's GPU, and return the engine's path.
+
+    The engine is checked against its graph first. One that fails is not written, and an earlier one stays as it was.
+
+    Args:
+        model: Any model file but an engine. The engine has the model's own precision.
+        imgsz: The engine's one input size: a side or `(height, width)`. The default is the model's.
+        out: The folder to write to. The default is the model's.
+        images: BGR pictures for the check. Without them it uses synthetic ones, on which scores are faint.
+        progress: Told of each step.
+        family, names, head: What the model's file does not say itself.
+    """
+    path, size = Path(model), parse_imgsz(imgsz)
+    if is_engine(path):
+        raise UsageError(f"{path} is an engine already. Give the model that it was built from.")
+    model_files(path)
+    refuse_cpu_only(path)
+    host = current_host()
+    network = load_network(path, ReadOptions(family, read_names(names), head))
+    name = re.sub(r"\.(fp32|fp16|int8\.trt)$", "", path.stem)
+    target = Path(path.parent if out is None else out, f"{name}.{network.spec.precision}.engine")
+    _require_writable(target)
+    compile_network(network, network.spec.input_shape(size), host, images, progress).save(target, path)
+    return target
+
+
+def _require_writable(target: Path) -> None:
+    """Find out now, and not after minutes of building."""
+    with suppress(_Undo), atomic_path(target) as scratch:
+        scratch.touch()
+        raise _Undo
+
+
+class _Undo(Exception):
+    pass

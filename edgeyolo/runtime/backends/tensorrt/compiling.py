@@ -1,0 +1,156 @@
+"""From a model to a checked engine, and the cache that lets `run` take a model as it is."""
+
+import logging
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+
+import cv2
+import numpy as np
+import onnx
+from google.protobuf.message import DecodeError
+
+from edgeyolo.errors import ModelError, OutputError
+from edgeyolo.files import digest
+from edgeyolo.images import Image
+from edgeyolo.models.graph import Graph
+from edgeyolo.models.loading import load_network
+from edgeyolo.models.network import Network
+from edgeyolo.models.stored import to_model
+from edgeyolo.progress import Progress, silent
+from edgeyolo.runtime.backends.contract import Request
+from edgeyolo.runtime.backends.tensorrt import qdq
+from edgeyolo.runtime.backends.tensorrt.backend import GraphRunner, Program, TensorRtBackend
+from edgeyolo.runtime.backends.tensorrt.builder import build_plan, cache_folder
+from edgeyolo.runtime.backends.tensorrt.engine_file import Origin, read_engine, write_engine
+from edgeyolo.runtime.backends.tensorrt.execution import Engine
+from edgeyolo.runtime.backends.tensorrt.host import Host, current_host
+from edgeyolo.runtime.backends.tensorrt.loading import engine_backend
+from edgeyolo.spec import ImageSize, ModelSpec, Shape, format_shape
+
+logger = logging.getLogger(__name__)
+
+PROPORTIONS = ((9, 16), (16, 9), (3, 4), (4, 3), (1, 1))
+"""The pictures that get an engine of their own shape. A build takes minutes, so all others share these five."""
+
+
+class CpuOnlyError(ModelError):
+    """A model is quantised in a way that TensorRT cannot run."""
+
+
+@dataclass(frozen=True)
+class Compiled:
+    """An engine that has passed its check."""
+
+    plan: bytes
+    engine: Engine
+    spec: ModelSpec
+
+    def save(self, path: Path, source: Path) -> None:
+        """Write the plan and its record."""
+        host = self.engine.host
+        origin = Origin(source.name, host.library.version, host.gpu.name, host.gpu.architecture)
+        write_engine(path, self.plan, self.spec, origin)
+
+
+def refuse_cpu_only(path: Path) -> None:
+    """Explain quantisation that is not TensorRT's kind, ours or anyone's, before any time goes into a build."""
+    if path.suffix.lower() != ".onnx":
+        return
+    try:
+        model = onnx.load(path, format="protobuf", load_external_data=False)
+        if not any(map(qdq.is_quantised, (node.op_type for node in model.graph.node))):
+            return
+        # A scale is never stored outside the file, and of weights only the rank matters here.
+        for tensor in model.graph.initializer:
+            if tensor.external_data:
+                tensor.CopyFrom(onnx.numpy_helper.from_array(np.ones([1] * len(tensor.dims), np.float32), tensor.name))
+        lines = qdq.summarise(qdq.faults(Graph.from_onnx(model), qdq.opset_of(model)))
+    except (DecodeError, OSError, ValueError, TypeError, LookupError):
+        return  # The model's reader says what is wrong with the file.
+    if lines:
+        reasons = "" if model.producer_name == "edgeyolo" else "".join(f"\n  {line}" for line in lines)
+        raise CpuOnlyError(
+            f"{path} has an INT8 layout for CPUs, which TensorRT cannot run.{reasons}\n"
+            "For the GPU, start from the float model: edgeyolo export MODEL --int8 --target tensorrt"
+        )
+
+
+def compile_network(
+    network: Network, shape: Shape, host: Host, images: Sequence[Image] | None = None, progress: Progress = silent
+) -> Compiled:
+    """Build the engine for one shape, and check it on the GPU against its own graph on the CPU."""
+    from edgeyolo.runtime.check import check_against_parent
+    from edgeyolo.runtime.detector import Detector
+
+    if network.spec.precision == "int8" and host.library.release == (10, 3):
+        logger.warning(
+            "TensorRT 10.3 is known to stop in `checkLinks` on some INT8 graphs that end in TopK, as this one does. "
+            "If it does, install 10.7 or use the FP16 model."
+        )
+    plan = build_plan(to_model(network, shape).SerializeToString(), host.library, host.gpu, progress)
+    engine, spec = Engine(host, plan), engine_spec(network.spec, shape)
+    progress("Checking the engine", 0, None)
+    with Detector(network, imgsz=shape, conf=0.0) as graph, Detector(engine_backend(engine, spec), conf=0.0) as built:
+        check_against_parent(graph, built, images or synthetic_pictures(shape))
+    return Compiled(plan, engine, spec)
+
+
+def engine_spec(spec: ModelSpec, shape: Shape) -> ModelSpec:
+    """The spec of a model's engine, which has one shape."""
+    return replace(spec, shape=shape, resizable=False)
+
+
+def synthetic_pictures(shape: Shape, count: int = 8) -> list[Image]:
+    """Coloured discs and boxes on a soft background, the same each time: something for any detector to respond to."""
+    random, pictures = np.random.default_rng(0), []
+    for _ in range(count):
+        picture = cv2.resize(random.integers(60, 180, (3, 3, 3), np.uint8), shape[::-1])
+        for index in range(12):
+            x, y = (int(random.integers(side)) for side in shape[::-1])
+            radius = int(min(shape) * random.uniform(0.04, 0.16)) + 1
+            colour = random.choice([20, 235], 3).tolist()
+            if index % 2:
+                cv2.circle(picture, (x, y), radius, colour, cv2.FILLED, cv2.LINE_AA)
+            else:
+                cv2.rectangle(picture, (x - radius, y - radius), (x + radius, y + radius), colour, cv2.FILLED)
+        pictures.append(np.asarray(picture, np.uint8))
+    return pictures
+
+
+def engine_shape(spec: ModelSpec, imgsz: ImageSize | None, shape: Shape) -> Shape:
+    """The smallest of the usual shapes that holds an input. It depends on that input alone, and so do the results."""
+    usual = (spec.input_shape(imgsz, picture) for picture in PROPORTIONS)
+    holding = (held for held in usual if held[0] >= shape[0] and held[1] >= shape[1])
+    return min(holding, key=lambda held: held[0] * held[1], default=shape)
+
+
+def open_model(path: Path, request: Request) -> TensorRtBackend:
+    """The back end for any model but an engine. Each engine is built when first needed, and then cached."""
+    host = current_host()
+    refuse_cpu_only(path)
+    network = load_network(path, request.options)
+    load = partial(_cached_program, network, path, host)
+    return TensorRtBackend(network.spec, load, partial(engine_shape, network.spec, request.imgsz))
+
+
+def _cached_program(network: Network, source: Path, host: Host, shape: Shape) -> Program:
+    key = digest(to_model(network, shape).graph.SerializeToString())[:32]
+    path = cache_folder(host.library, host.gpu) / f"{key}.engine"
+    with suppress(ModelError):  # Whatever is missing, damaged or of a newer format is built again.
+        if (file := read_engine(path)).origin:
+            return partial(GraphRunner, Engine(host, file.plan))
+    logger.info(
+        "Building the %s engine of %s for %s. This is done once, and can take minutes.",
+        format_shape(shape),
+        source.name,
+        host,
+    )
+    compiled = compile_network(network, shape, host)
+    try:
+        compiled.save(path, source)
+    except OutputError as error:
+        logger.warning("The engine is not cached, and will be built again next time. %s", error)
+    return partial(GraphRunner, compiled.engine)

@@ -1,0 +1,139 @@
+"""Finding TensorRT and a GPU on this machine, or the reason why there is none."""
+
+from __future__ import annotations
+
+import logging
+import os
+import re
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cache
+from importlib import import_module
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+from edgeyolo.errors import DeviceError
+from edgeyolo.runtime.backends.tensorrt.cuda import Gpu
+
+logger = logging.getLogger(__name__)
+
+OLDEST = (10, 3)
+JETSON_RELEASE = Path("/etc/nv_tegra_release")
+
+
+class Library:
+    """A TensorRT module, with the one logger that it allows a process."""
+
+    def __init__(self, trt: Any) -> None:
+        self.trt = trt
+        self.is_rtx = trt.__name__ == "tensorrt_rtx"
+        self.version = f"{'RTX ' if self.is_rtx else ''}{trt.__version__}"
+        self.release = tuple(map(int, re.findall(r"\d+", trt.__version__)[:2]))
+        self._listeners: dict[object, list[str]] = {}
+        listeners = self._listeners
+
+        class Log(trt.ILogger):  # type: ignore[misc]
+            def log(self, severity: Any, message: str) -> None:
+                if int(severity) <= int(trt.ILogger.Severity.WARNING):
+                    logger.debug("TensorRT: %s", message)
+                if int(severity) <= int(trt.ILogger.Severity.ERROR):
+                    for heard in list(listeners.values()):
+                        heard.append(message.strip())
+
+        self.log = Log()
+
+    @contextmanager
+    def errors(self) -> Iterator[list[str]]:
+        """Collect the errors logged meanwhile: TensorRT's calls return only None or False."""
+        key = object()
+        self._listeners[key] = []
+        try:
+            yield self._listeners[key]
+        finally:
+            del self._listeners[key]
+
+
+@dataclass(frozen=True)
+class Host:
+    """What builds and runs engines here."""
+
+    library: Library
+    gpu: Gpu
+
+    def __str__(self) -> str:
+        return describe(self.library.version, self.gpu.name, self.gpu.architecture)
+
+
+def describe(version: str, gpu: str, architecture: str) -> str:
+    """A TensorRT version and a GPU, for people to read."""
+    return f"TensorRT {version} on {gpu} ({architecture})"
+
+
+def module_name() -> str:
+    """`tensorrt`, unless `$EDGEYOLO_TENSORRT_RTX` asks for TensorRT-RTX."""
+    return "tensorrt_rtx" if os.environ.get("EDGEYOLO_TENSORRT_RTX") == "1" else "tensorrt"
+
+
+def is_expected() -> bool:
+    """Whether the user has reason to count on TensorRT: it is installed, or this is a Jetson. Imports nothing."""
+    return _is_installed() or JETSON_RELEASE.exists()
+
+
+_finding = threading.Lock()
+
+
+def current_host() -> Host:
+    """TensorRT and the GPU, or a `DeviceError` with the reason and the remedy."""
+    with _finding:
+        return _find_host(module_name())
+
+
+@cache
+def load_library(name: str) -> Library:
+    """Import a TensorRT module. It needs no GPU."""
+    try:
+        library = Library(import_module(name))
+    except (ImportError, OSError) as error:
+        raise DeviceError(f"TensorRT is installed but does not load ({error}). Reinstall it.") from error
+    if not library.is_rtx and library.release < OLDEST:
+        raise DeviceError(
+            f"TensorRT {library.version} is too old. Install {OLDEST[0]}.{OLDEST[1]} or later; "
+            "on a Jetson, that is JetPack 6.1 or later."
+        )
+    return library
+
+
+def find_gpu() -> Gpu:
+    """The first GPU that `$CUDA_VISIBLE_DEVICES` shows."""
+    try:
+        driver = import_module("cuda.bindings.driver")
+    except ImportError as error:
+        raise DeviceError(
+            "The CUDA bindings are missing. Install those for your CUDA: pip install 'cuda-bindings>=12.9.1,<13' "
+            "for CUDA 12 (JetPack 6), or pip install cuda-bindings for CUDA 13."
+        ) from error
+    try:
+        return Gpu(driver)
+    except Exception as error:  # Each release of the bindings raises another class when the driver is absent.
+        raise DeviceError(f"No NVIDIA GPU can be used. {str(error).rstrip('.')}. Check with nvidia-smi.") from error
+
+
+def _is_installed() -> bool:
+    spec = find_spec(module_name())
+    return spec is not None and spec.origin is not None  # Any folder of that name passes for a namespace package.
+
+
+@cache
+def _find_host(name: str) -> Host:
+    if not _is_installed():
+        remedy = (
+            "JetPack provides it: make the virtual environment with --system-site-packages."
+            if JETSON_RELEASE.exists()
+            else "On a machine with an NVIDIA GPU, add it with: pip install 'edgeyolo[tensorrt]'"
+        )
+        raise DeviceError(f"TensorRT is not installed. {remedy}")
+    gpu = find_gpu()  # First, as it is far quicker than loading TensorRT.
+    return Host(load_library(name), gpu)
