@@ -1,0 +1,88 @@
+"""What a Linux board says about itself: model, release, power mode, cameras and sensors."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+ROOT = Path("/")
+
+# JetPack by L4T release, or by its major number.
+_JETPACK = {"36.2": "6.0 DP", "36.3": "6.0", "36.4": "6.1 or 6.2", "36.5": "6.2", "32": "4", "35": "5", "36": "6"}
+_JETPACK |= {"38": "7", "39": "7"}
+_ZONE_OFF_C = -40
+
+
+def _read(path: Path) -> str:
+    """The file's text; empty where it is missing, private, or belongs to a sensor that is asleep."""
+    try:
+        return path.read_bytes().decode(errors="replace").strip("\0 \n")
+    except (OSError, AttributeError):  # A read that would block gives None.
+        return ""
+
+
+def _number(path: Path) -> int | None:
+    text = _read(path)
+    return int(text) if re.fullmatch(r"-?\d+", text) else None
+
+
+def is_jetson() -> bool:
+    """Whether this is an NVIDIA Jetson."""
+    return (ROOT / "etc/nv_tegra_release").exists()
+
+
+@dataclass(frozen=True)
+class Board:
+    """Each field is None where the machine does not tell."""
+
+    model: str | None
+    l4t: str | None
+    jetpack: str | None
+    power_mode: str | None
+    clocks_pinned: bool | None
+    """Whether the GPU is held at its highest clock, as `jetson_clocks` does."""
+
+
+def describe() -> Board:
+    """This machine."""
+    model = _read(ROOT / "proc/device-tree/model") or _read(ROOT / "sys/class/dmi/id/product_name")
+    release = re.search(r"R(\d+) .*?REVISION: (\d+)([.\d]*)", _read(ROOT / "etc/nv_tegra_release"))
+    l4t = jetpack = power_mode = pinned = None
+    if release:
+        l4t = f"{release[1]}.{release[2]}{release[3]}"
+        jetpack = _JETPACK.get(f"{release[1]}.{release[2]}") or _JETPACK.get(release[1])
+    if mode := re.search(r"pmode:(\d+)", _read(ROOT / "var/lib/nvpmodel/status")):
+        named = re.search(rf"^< *POWER_MODEL +ID={int(mode[1])} +NAME=([^\s>]+)", _read(ROOT / "etc/nvpmodel.conf"), re.M)
+        power_mode = named[1] if named else f"mode {int(mode[1])}"
+    for gpu in ROOT.glob("sys/class/devfreq/*"):
+        if re.search("gpu|ga10b|gv11b", gpu.name) and (highest := _number(gpu / "max_freq")):
+            pinned = _number(gpu / "min_freq") == highest
+    return Board(model or None, l4t, jetpack, power_mode, pinned)
+
+
+def cameras() -> dict[str, str]:
+    """The name of each video device, by its path."""
+    devices = sorted(ROOT.glob("sys/class/video4linux/video*"))
+    # A USB camera has a second node, with index 1, that carries only metadata.
+    return {f"/dev/{device.name}": _read(device / "name") for device in devices if not _number(device / "index")}
+
+
+def power_w() -> float | None:
+    """What the board draws now, from its INA3221 monitors."""
+    rails: dict[str, float] = {}
+    for monitor in ROOT.glob("sys/bus/i2c/devices/*/hwmon/hwmon*"):
+        for channel in (1, 2, 3) if _read(monitor / "name") == "ina3221" else ():
+            label = _read(monitor / f"in{channel}_label")
+            millivolts, milliamps = _number(monitor / f"in{channel}_input"), _number(monitor / f"curr{channel}_input")
+            if label not in ("", "NC") and millivolts is not None and milliamps is not None:
+                rails[label] = millivolts * milliamps / 1e6
+    if "VIN_SYS_5V0" in rails:
+        rails.pop("VDDQ_VDD2_1V8AO", None)  # On an AGX Orin it is fed from that rail, and so is counted already.
+    return rails.get("VDD_IN", sum(rails.values())) if rails else None
+
+
+def temperature_c() -> float | None:
+    """The hottest thermal zone."""
+    readings = (_number(zone) for zone in ROOT.glob("sys/class/thermal/thermal_zone*/temp"))
+    return max((value / 1e3 for value in readings if value is not None and value / 1e3 > _ZONE_OFF_C), default=None)

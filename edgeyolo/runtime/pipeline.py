@@ -1,0 +1,114 @@
+"""From sources to results: decoding, inference and whatever the caller does all overlap."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Generator, Sequence
+from contextlib import closing
+from dataclasses import dataclass, field
+from queue import Empty, SimpleQueue
+from time import monotonic
+from typing import TYPE_CHECKING
+
+from edgeyolo.detections import Detections
+from edgeyolo.files import StrPath
+from edgeyolo.images import Image
+from edgeyolo.runtime.sources import Frame, Source, open_sources
+from edgeyolo.runtime.sources.inbox import Inbox
+
+if TYPE_CHECKING:
+    from edgeyolo.runtime.detector import Detector, Result, Worker
+
+_IDLE_S = 0.1
+
+
+@dataclass(frozen=True)
+class Detected:
+    """A frame and what was found in it."""
+
+    frame: Frame
+    result: Result
+    finished: float = field(default_factory=monotonic)
+
+    @property
+    def age_ms(self) -> float:
+        """From the frame's arrival to its result."""
+        return (self.finished - self.frame.arrived) * 1e3
+
+
+def stream(detector: Detector, source: int | StrPath) -> Generator[tuple[Image, Detections], None, None]:
+    """Each BGR frame, the caller's to keep, with its detections."""
+    sources = open_sources([source])
+    if sources[0].live:
+        # Nothing is detected ahead, so however long the caller takes over one frame, the next is fresh.
+        worker = detector.workers(throughput=False)[0]
+        with Inbox(sources) as inbox:
+            for frame in iter(inbox.take, None):
+                yield frame.bgr(), worker(frame.picture).found
+    else:
+        with closing(_in_order(detector, sources)) as results:
+            for detected in results:
+                yield detected.frame.bgr(), detected.result.found
+
+
+def detect(detector: Detector, sources: Sequence[Source]) -> Generator[Detected | None, None, None]:
+    """Results in each source's order. Files lose no frame; a live source gives its newest.
+
+    While live sources are silent it yields None ten times a second, so that the caller can attend to other things.
+    """
+    return _newest(detector, sources) if any(source.live for source in sources) else _in_order(detector, sources)
+
+
+def _detect(worker: Worker, frame: Frame) -> Detected:
+    return Detected(frame, worker(frame.picture))
+
+
+def _in_order(detector: Detector, sources: Sequence[Source]) -> Generator[Detected, None, None]:
+    with Inbox(sources) as inbox:
+        frames = iter(inbox.take, None)
+        if [source.total for source in sources] == [1] and sources[0].still:
+            yield from (_detect(detector.workers(throughput=False)[0], frame) for frame in frames)
+        else:
+            yield from detector.map(_detect, frames)
+
+
+def _newest(detector: Detector, sources: Sequence[Source]) -> Generator[Detected | None, None, None]:
+    inbox = Inbox(sources)
+    # A source has one frame in flight, so lanes side by side pay only where there is a source for each.
+    workers = detector.workers(throughput=len(inbox) > 1)
+    if len(workers) > len(inbox):
+        workers = detector.workers(throughput=False)
+    results: SimpleQueue[Detected | BaseException | None] = SimpleQueue()
+
+    def work(worker: Worker) -> None:
+        try:
+            while frame := inbox.take(hold=True):
+                results.put(_detect(worker, frame))
+            results.put(None)
+        except BaseException as error:
+            results.put(error)
+
+    threads = [threading.Thread(target=work, args=(worker,), name="edgeyolo-infer", daemon=True) for worker in workers]
+    with inbox:
+        for thread in threads:
+            thread.start()
+        try:
+            working = len(threads)
+            while working:
+                try:
+                    item = results.get(timeout=_IDLE_S)
+                except Empty:
+                    yield None
+                    continue
+                if isinstance(item, BaseException):
+                    raise item
+                if item is None:
+                    working -= 1
+                else:
+                    # Released only now, so that results cannot pile up behind a slow caller.
+                    inbox.release(item.frame)
+                    yield item
+        finally:
+            inbox.stop()
+            for thread in threads:
+                thread.join()

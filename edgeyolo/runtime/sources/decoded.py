@@ -1,0 +1,78 @@
+"""A decoded video frame that is scaled first and converted to BGR afterwards."""
+
+from __future__ import annotations
+
+import re
+from functools import cache
+from typing import TYPE_CHECKING, Any
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from edgeyolo.images import Image
+from edgeyolo.runtime.letterbox import scale_into
+
+if TYPE_CHECKING:
+    from av import VideoFrame
+
+_PLANAR_YUV = re.compile(r"yuv(j?)4[0-4][0-4]p(?:(10|12)le)?")
+# The weights of red and blue in luma, by FFmpeg's AVColorSpace. Like FFmpeg, read any other as BT.601.
+_LUMA = {1: (0.2126, 0.0722), 7: (0.212, 0.087), 9: (0.2627, 0.0593), 10: (0.2627, 0.0593)}
+_BT601 = 0.299, 0.114
+_FULL_RANGE = 2
+_TURNS = {1: cv2.ROTATE_90_COUNTERCLOCKWISE, 2: cv2.ROTATE_180, 3: cv2.ROTATE_90_CLOCKWISE}
+
+
+class DecodedFrame:
+    """A `letterbox.Scalable`, upright according to the video's rotation tag."""
+
+    def __init__(self, frame: VideoFrame) -> None:
+        self._frame = frame
+        self._turns = round(frame.rotation / 90) % 4
+        self.shape = (frame.width, frame.height, 3) if self._turns % 2 else (frame.height, frame.width, 3)
+
+    def bgr(self) -> Image:
+        """The whole frame as a new array."""
+        image = np.empty(self.shape, np.uint8)
+        self.scale_into(image)
+        return image
+
+    def scale_into(self, window: Image) -> None:
+        """Fill a BGR view of any size."""
+        if self._turns:
+            height, width = window.shape[1::-1] if self._turns % 2 else window.shape[:2]
+            stored = np.empty((height, width, 3), np.uint8)
+            self._convert(stored)
+            cv2.rotate(stored, _TURNS[self._turns], window)
+        else:
+            self._convert(window)
+
+    def _convert(self, window: Image) -> None:
+        frame, size = self._frame, (window.shape[1], window.shape[0])
+        planar = _PLANAR_YUV.fullmatch(frame.format.name)
+        if not planar:
+            scale_into(np.asarray(frame.to_ndarray(format="bgr24"), np.uint8), window)
+            return
+        extra_bits = int(planar[2] or 8) - 8
+        sample = np.dtype(np.uint16 if extra_bits else np.uint8)
+        planes: list[NDArray[Any]] = []
+        for stored in frame.planes:
+            strides = stored.line_size, sample.itemsize
+            plane: NDArray[Any] = np.ndarray((stored.height, stored.width), sample, stored, strides=strides)
+            if (stored.width, stored.height) != size:
+                plane = cv2.resize(plane, size, interpolation=cv2.INTER_LINEAR)
+            planes.append(cv2.convertScaleAbs(plane, alpha=0.5**extra_bits) if extra_bits else plane)
+        full_range = bool(planar[1]) or frame.color_range == _FULL_RANGE
+        cv2.transform(cv2.merge(planes), _yuv_to_bgr(frame.colorspace, full_range), window)
+
+
+@cache
+def _yuv_to_bgr(colorspace: int, full_range: bool) -> NDArray[np.float32]:
+    """The 3x4 affine map from 8-bit Y, U and V."""
+    red, blue = _LUMA.get(colorspace, _BT601)
+    u, v, green = 2 * (1 - blue), 2 * (1 - red), 1 - red - blue
+    matrix = np.array([[1, u, 0], [1, -u * blue / green, -v * red / green], [1, 0, v]])
+    if not full_range:
+        matrix *= 255 / 219, 255 / 224, 255 / 224
+    return np.column_stack([matrix, -matrix @ (0 if full_range else 16, 128, 128)]).astype(np.float32)

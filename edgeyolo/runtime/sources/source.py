@@ -1,0 +1,75 @@
+"""What every source gives."""
+
+from __future__ import annotations
+
+import threading
+from abc import ABC, abstractmethod
+from collections.abc import Generator
+from dataclasses import dataclass, field
+from pathlib import Path
+from time import monotonic
+
+import numpy as np
+
+from edgeyolo.images import Image
+from edgeyolo.runtime.letterbox import Picture
+
+
+@dataclass(frozen=True)
+class CameraMode:
+    """What to ask of a camera. Whatever is left out is chosen for the full frame rate."""
+
+    size: tuple[int, int] | None = None
+    """Width and height."""
+    fps: float | None = None
+    fourcc: str | None = None
+
+
+@dataclass(frozen=True)
+class Frame:
+    """One picture from a source."""
+
+    source: Source
+    name: str
+    """The image's own path, or else the source's name."""
+    index: int
+    """Counted from 0 within the source. A gap is frames that were dropped."""
+    time_s: float
+    """Since the source's first frame; 0 for an image."""
+    picture: Picture
+    decode_ms: float
+    """CPU time of the thread that read it."""
+    arrived: float = field(default_factory=monotonic)
+
+    def bgr(self) -> Image:
+        """The whole picture as a new array."""
+        if isinstance(self.picture, np.ndarray):
+            return self.picture.copy()
+        image = np.empty((*self.picture.shape[:2], 3), np.uint8)
+        self.picture.scale_into(image)
+        return image
+
+
+class Source(ABC):
+    """Something to read frames from, and how that is going."""
+
+    live = False
+    """Whether frames come at their own pace, so that only the newest is worth having."""
+    still = False
+    files: tuple[Path, ...] = ()
+    total: int | None = None
+    online = False
+    mode = ""
+    """The size, rate and format that a live source really gives."""
+    failure = ""
+    """Why a live source has not given its first frame yet."""
+    dropped = 0
+    reconnects = 0
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+        """Safe to show: it holds no password."""
+
+    @abstractmethod
+    def frames(self, stop: threading.Event) -> Generator[Frame, None, None]:
+        """Frames in order. `stop` cuts short any wait between them."""
