@@ -52,7 +52,7 @@ def read_folder(folder: Path, images: Sequence[Path]) -> Dataset:
     return _dataset(folder, _folder_names(folder, first.parent) if first else None, images, files)
 
 
-def read_labels(path: Path, classes: int | None = None) -> Labels:
+def read_labels(path: Path, classes: int = 0) -> Labels:
     """One image's boxes, as fractions of its size. A polygon gives the box around it."""
     boxes = []
     for line, text in read_lines(path):
@@ -64,7 +64,7 @@ def read_labels(path: Path, classes: int | None = None) -> Labels:
     return Labels.of(boxes, path)
 
 
-def _box(fields: list[str], classes: int | None) -> Box:
+def _box(fields: list[str], classes: int) -> Box:
     if len(fields) < 5 or len(fields) % 2 == 0:
         raise ValueError(
             f"expected `class x y width height` or a class and a polygon, set apart by spaces, but found {len(fields)} "
@@ -86,9 +86,7 @@ def _box(fields: list[str], classes: int | None) -> Box:
 
 def _dataset(path: Path, names: tuple[str, ...] | None, images: Sequence[Path], files: list[Path | None]) -> Dataset:
     samples = tuple(
-        Sample(
-            image.stem, image, read_labels(file, names and len(names) or None) if file else Labels.of([]), None, True
-        )
+        Sample(image.stem, image, read_labels(file, len(names or ())) if file else Labels.of([]), None, True)
         for image, file in zip(images, files, strict=True)
     )
     if any(files) and None in files:

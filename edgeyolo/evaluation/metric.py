@@ -23,7 +23,7 @@ class Metric:
     max_per_class: int | None = None
     """The most detections of one class that count in one image."""
     voc_rules: bool = False
-    """Sides are a pixel longer, the best box is chosen before asking if it is taken, and difficult boxes are ignored."""
+    """Sides are a pixel longer, the best box is chosen even if it is taken, and difficult boxes are ignored."""
     crowd_regions: bool = False
     """Whether detections that lie inside a crowd are forgiven."""
 

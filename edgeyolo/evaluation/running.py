@@ -1,8 +1,9 @@
 """Running a detector over pictures, and scoring it on a dataset."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
+from statistics import median
+from time import perf_counter
 
 from edgeyolo.datasets import Dataset
 from edgeyolo.datasets.dataset import Labels
@@ -10,14 +11,16 @@ from edgeyolo.detections import Detections
 from edgeyolo.errors import InputError
 from edgeyolo.evaluation.classes import class_map, renumbered
 from edgeyolo.evaluation.metric import COCO, Metric
+from edgeyolo.evaluation.pictures import Picture, decode, fingerprint_of
 from edgeyolo.evaluation.score import Score
-from edgeyolo.images import Image, fingerprint, read_image
+from edgeyolo.images import Image
 from edgeyolo.progress import Progress, silent, track
 from edgeyolo.runtime.detector import Detector, Worker
 from edgeyolo.spec import Shape
 
 SCORING_CONF = 0.001
 """mAP is the area under the whole curve, so a detector must report nearly everything."""
+_TIMED_TURNS, _CALLS_A_TURN, _SECONDS_A_MODEL = 20, 4, 0.5
 
 
 @dataclass(frozen=True)
@@ -29,14 +32,14 @@ class Run:
     fingerprints: Sequence[str]
 
 
-def detect_all(detector: Detector, pictures: Iterable[Path | Image], count: int, stage: str, progress: Progress) -> Run:
+def detect_all(detector: Detector, pictures: Sequence[Picture], stage: str, progress: Progress) -> Run:
     """Detect in each picture. Files are decoded by the workers, side by side."""
 
-    def job(worker: Worker, picture: Path | Image) -> tuple[Detections, Shape, str]:
-        image = read_image(picture) if isinstance(picture, Path) else picture
-        return worker(image).found, (image.shape[0], image.shape[1]), fingerprint(image)
+    def job(worker: Worker, picture: Picture) -> tuple[Detections, Shape, str]:
+        image = decode(picture)
+        return worker(image).found, (image.shape[0], image.shape[1]), fingerprint_of(picture, image)
 
-    return Run(*zip(*track(detector.map(job, pictures), stage, count, progress), strict=True))
+    return Run(*zip(*track(detector.map(job, pictures), stage, len(pictures), progress), strict=True))
 
 
 def require_images(dataset: Dataset) -> None:
@@ -59,5 +62,20 @@ def evaluate(
     """Score a detector, which was opened with `conf=SCORING_CONF`, on a dataset."""
     mapping = class_map(detector.spec, dataset.names, dataset.used_classes, "The model", str(dataset.path))
     require_images(dataset)
-    run = detect_all(detector, dataset.images, len(dataset), stage, progress)
+    run = detect_all(detector, dataset.images, stage, progress)
     return Score(renumbered(run.found, mapping), truth_of(dataset, run.shapes), metric)
+
+
+def latencies_ms(detectors: Sequence[Detector], image: Image, progress: Progress = silent) -> list[float]:
+    """Each detector's median time from picture to detections. They take turns, so that heat and load hit all alike."""
+    times: list[list[float]] = [[] for _ in detectors]
+    for turn in track(range(_TIMED_TURNS), "Timing", None, progress):
+        for detector, taken in zip(detectors, times, strict=True):
+            detector(image)  # Its weights come back into the caches.
+            for _ in range(_CALLS_A_TURN - 1):
+                start = perf_counter()
+                detector(image)
+                taken.append(perf_counter() - start)
+        if turn >= 2 and sum(map(sum, times)) > _SECONDS_A_MODEL * len(detectors):
+            break
+    return [1e3 * median(taken) for taken in times]

@@ -1,0 +1,172 @@
+"""A comparison's figures as findings in plain words."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Literal
+
+import numpy as np
+
+from edgeyolo.agreement import COLLAPSED
+from edgeyolo.evaluation.score import FEWEST_IMAGES, Drop, Score
+
+if TYPE_CHECKING:
+    from edgeyolo.evaluation.results import Comparison, ModelResult
+
+NOTICEABLE_POINTS = 1.0
+"""A loss of mAP that is worth a warning when no budget says otherwise."""
+FEWEST_BOXES = 10
+"""A class with fewer moves by whole points on one box, so it is not named as a loser."""
+_NOTICEABLE_DISAGREEMENT = 15.0
+_NOTICEABLE_CHANGE = 0.1
+"""In the number of detections that reach the threshold."""
+_TIMING_NOISE = 1.05
+_FROZEN_CONF = 0.05
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """One finding."""
+
+    level: Literal["good", "note", "warning", "bad"]
+    text: str
+
+
+def verdicts(comparison: Comparison) -> Iterator[Verdict]:
+    """Accuracy first, then speed, then whatever puts the figures in doubt."""
+    first, *others = comparison.models
+    if first.score and not others:
+        yield Verdict("note", f"{first.name} scores {first.score.map:.2f} {first.score.metric.label}.")
+    for model in others:
+        if model.drop and first.score and model.score:
+            yield _accuracy(model.name, first.name, model.drop, model.score, comparison.max_drop)
+            yield from _losers(model.name, model.drop, first.score, model.score, comparison)
+        else:
+            yield _agreement(model, first.name, comparison.max_drop)
+        yield from _threshold(model, first.name, comparison.conf)
+    for model in comparison.models:
+        yield from _speed(model, comparison)
+    for model in comparison.models:
+        yield from _doubts(model, comparison)
+
+
+def class_losses(parent: Score, child: Score) -> list[tuple[int, float]]:
+    """Classes and their loss of AP, worst first. Rare classes come last, since their losses are mostly noise."""
+    boxes, before, after = dict(zip(parent.per_class, parent.boxes, strict=True)), parent.per_class, child.per_class
+    losses = [(class_id, before[class_id] - after[class_id]) for class_id in before]
+    return sorted(losses, key=lambda item: (boxes[item[0]] < FEWEST_BOXES, -item[1]))
+
+
+def _accuracy(name: str, parent: str, drop: Drop, score: Score, budget: float | None) -> Verdict:
+    limit = NOTICEABLE_POINTS if budget is None else budget
+    text = f"{name} {'gains' if drop.points < 0 else 'loses'} {abs(drop.points):.2f} points of {score.metric.label}"
+    text += f" against {parent}"
+    level: Literal["good", "warning", "bad"] = (
+        "good" if drop.points <= limit else "warning" if budget is None else "bad"
+    )
+    if budget is not None:
+        text += f", {'within' if drop.points <= budget else 'over'} the budget of {budget:g}"
+    unsure: Literal["warning", "bad"] = "bad" if level == "bad" else "warning"
+    if drop.ci95 is None:
+        return Verdict(
+            unsure, f"{text}. The data is too small to tell: an interval needs {FEWEST_IMAGES} labelled images or more."
+        )
+    low, high = drop.ci95
+    text += f" (95% interval of the drop: {low:.2f} to {high:.2f})."
+    if low < limit < high:
+        text += f" The data is too small to tell whether the true loss is under {limit:g}"
+        # The interval narrows with the square root of the number of images.
+        factor = ((high - low) / 2 / max(abs(limit - drop.points), 1e-9)) ** 2
+        if factor < 100:
+            text += f"; about {float(f'{math.ceil(1.1 * factor * score.images):.2g}'):,.0f} images would settle it"
+        return Verdict(unsure, f"{text}.")
+    return Verdict(level, text + (" That cannot be told from no loss." if low < 0 < high else ""))
+
+
+def _losers(name: str, drop: Drop, parent: Score, child: Score, comparison: Comparison) -> Iterator[Verdict]:
+    """Where the loss lies, if there surely is one."""
+    if not drop.ci95 or drop.ci95[0] <= 0:
+        return
+    common = set(parent.classes[parent.boxes >= FEWEST_BOXES].tolist())
+    classes = [
+        f"{comparison.name_of(class_id)} ({loss:.1f})"
+        for class_id, loss in class_losses(parent, child)[:3]
+        if class_id in common and loss > 0 and len(parent.classes) > 1
+    ]
+    sizes = {size: ap - (child.per_size[size] or 0) for size, ap in parent.per_size.items() if ap is not None}
+    parts = [f"in {', '.join(classes)}"] if classes else []
+    if len(sizes) > 1:
+        worst = max(sizes, key=sizes.__getitem__)
+        parts.append(f"on {worst} objects ({sizes[worst]:.1f})")
+    if parts:
+        yield Verdict("note", f"{name} loses most {' and '.join(parts)}.")
+
+
+def _agreement(model: ModelResult, parent: str, budget: float | None) -> Verdict:
+    if model.agreement is None:
+        return Verdict("warning", f"Neither {model.name} nor {parent} detects anything here. Use other pictures.")
+    text, loss = f"{model.name} agrees with {parent} to {model.agreement:.1f} of 100", 100 - model.agreement
+    if budget is not None:
+        text += f", {'within' if loss <= budget else 'over'} the budget of {budget:g}"
+    if model.agreement < COLLAPSED:
+        return Verdict("bad", f"{text}. If it was made from that model, it is broken: export it again.")
+    if budget is not None:
+        return Verdict("good" if loss <= budget else "bad", f"{text}.")
+    if loss > _NOTICEABLE_DISAGREEMENT:
+        return Verdict("warning", f"{text}, which is low. Labels would show which of the two is right.")
+    return Verdict("good", f"{text}.")
+
+
+def _threshold(model: ModelResult, parent: str, conf: float) -> Iterator[Verdict]:
+    if not model.drift or not model.drift.matched_conf:
+        return
+    before, after = model.drift.reported
+    if abs(after - before) > max(_NOTICEABLE_CHANGE * before, math.sqrt(before)):
+        yield Verdict(
+            "warning",
+            f"At confidence {conf:g}, {model.name} reports {after:,} objects where {parent} reports {before:,}. "
+            f"Run it with --conf {model.drift.matched_conf:.3g} to match.",
+        )
+
+
+def _speed(model: ModelResult, comparison: Comparison) -> Iterator[Verdict]:
+    if model.simulated:
+        yield Verdict("note", f"{model.name} ran as a simulation, which shows its accuracy. Time it on the device.")
+    if model.precision != "int8" or model.simulated or not model.latency_ms:
+        return
+    floats = [other for other in comparison.models if other.precision in ("fp32", "fp16") and not other.simulated]
+    kin = [other for other in floats if other.path.name.partition(".")[0] == model.path.name.partition(".")[0]]
+    rival = min(kin or floats, key=lambda other: other.latency_ms or math.inf, default=None)
+    if not rival or not rival.latency_ms:
+        return
+    gain, times = rival.latency_ms / model.latency_ms, f"{model.latency_ms:.1f} ms against {rival.latency_ms:.1f}"
+    if gain > _TIMING_NOISE:
+        yield Verdict("good", f"{model.name} is {gain:.1f} times as fast as {rival.name} on this machine ({times}).")
+    else:
+        yield Verdict(
+            "warning", f"{model.name} is not faster than {rival.name} on this machine ({times}). Use {rival.name} here."
+        )
+
+
+def _doubts(model: ModelResult, comparison: Comparison) -> Iterator[Verdict]:
+    if model.calibration_images:
+        yield Verdict(
+            "warning",
+            f"{model.calibration_images} of these {len(comparison.pictures)} images were also calibration images of "
+            f"{model.name}, which flatters it. Compare on images that it has not seen.",
+        )
+    if not model.score:
+        return
+    lowest = float(np.concatenate([found.confidence for found in model.found]).min(initial=np.inf))
+    if model.score.map < 1:
+        yield Verdict(
+            "warning", f"{model.name} finds almost nothing. Check that its classes and their order fit the dataset."
+        )
+    elif lowest >= _FROZEN_CONF and model.score.matches.hit[0, 0].sum() < model.score.boxes.sum():
+        yield Verdict(
+            "warning",
+            f"{model.name} gives no score below {lowest:.2f}. If a threshold was applied when it was made, its "
+            "precision-recall curve is truncated and its mAP is too low.",
+        )
