@@ -72,6 +72,11 @@ class ModelSpec:
                 "Pass one name for each class, in training order, with --names."
             )
 
+    @property
+    def simulated_on_cpu(self) -> bool:
+        """Whether the model is meant for a GPU, so that a CPU shows its accuracy but not its speed."""
+        return self.precision == "fp16" or (self.quantisation is not None and self.quantisation.layout == "tensorrt")
+
     def name_of(self, class_id: int) -> str:
         """The class's name, or its number where the model has no names."""
         return self.names[class_id] if self.names else str(class_id)

@@ -28,12 +28,14 @@ def top_k(graph: Graph, values: str, count: Operand) -> tuple[str, str]:
     return best, positions
 
 
-def add_outputs(graph: Graph, network: Network, rows: Rows, confidence: str, pair: str, count: int | str) -> Signature:
-    """Name the outputs, for pairs numbered `row * classes + class`."""
+def add_outputs(graph: Graph, network: Network, rows: Rows, confidence: str, pair: str, count: int | str, class_ids: list[int] | None = None) -> Signature:
+    """Name the outputs, for pairs numbered `row * classes + class`, and classes reported as `class_ids` if given."""
     classes = network.spec.num_classes
     row = graph.add("Div", pair, classes)
     xyxy = graph.add("Gather", decode.boxes(graph, network.head, rows.box, rows.geometry), row)
     class_id = graph.add("Cast", graph.add("Sub", pair, graph.add("Mul", row, classes)), to=INT32)
+    if class_ids is not None:
+        class_id = graph.add("Gather", np.array(class_ids, np.int32), class_id)
     for name, tensor in zip(OUTPUTS, (xyxy, confidence, class_id), strict=True):
         graph.add("Unsqueeze", tensor, [0], out=name)
     kinds = (np.float32, [1, count, 4]), (np.float32, [1, count]), (np.int32, [1, count])

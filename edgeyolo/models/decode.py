@@ -65,10 +65,10 @@ def scores(graph: Graph, head: Head, cls: str, obj: str | None) -> str:
     result = graph.add("Cast", cls, to=FLOAT)
     if head.scores != "linear":
         result = graph.add("Sigmoid" if head.scores == "sigmoid" else "Softmax", result)
-    if obj is None:
-        return result
-    obj = graph.add("Cast", obj, to=FLOAT)
-    return graph.add("Mul", result, obj if head.scores == "linear" else graph.add("Sigmoid", obj))
+    if obj is not None:
+        obj = graph.add("Cast", obj, to=FLOAT)
+        result = graph.add("Mul", result, obj if head.scores == "linear" else graph.add("Sigmoid", obj))
+    return graph.add("Clip", result, 0.0, 1.0) if head.scores == "linear" else result
 
 
 def best_score(graph: Graph, head: Head, cls: str, obj: str | None) -> str:

@@ -38,10 +38,10 @@ class Layer:
 
 
 def find_layers(graph: Graph) -> list[Layer]:
-    """Every convolution with constant weights, in running order."""
+    """Every convolution, in running order."""
     consumers, layers = graph.consumers(), []
     for conv in graph.nodes:
-        if conv.op != "Conv" or conv.inputs[1] not in graph.constants:
+        if conv.op != "Conv":
             continue
         readers = consumers[conv.output]
         ops = [node.op for node in readers]

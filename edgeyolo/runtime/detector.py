@@ -177,5 +177,5 @@ def _open(model: Any, target: str, request: Request) -> Backend:
     if hasattr(model, "graph"):
         from edgeyolo.runtime.backends.cpu import CpuBackend
 
-        return CpuBackend(model, request)
+        return CpuBackend.from_network(model, request)
     return open_backend(Path(model), target, request)

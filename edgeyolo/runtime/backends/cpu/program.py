@@ -1,0 +1,37 @@
+"""From a network to the ONNX model that the CPU runs."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from edgeyolo.models.graph import Node
+from edgeyolo.models.network import Network, image_input
+from edgeyolo.runtime.backends.cpu.body import Body
+from edgeyolo.runtime.backends.cpu.quantised import Quantised, simulation
+from edgeyolo.runtime.backends.cpu.sparse import SparseHead
+
+
+def write_program(network: Network, floor: str, classes: list[int] | None) -> bytes:
+    """A model for any input shape that gives the candidates that reach the scalar input `floor`."""
+    narrowed = _with_classes(network, classes) if classes else None
+    network = narrowed or network
+    simulated = network.spec.simulated_on_cpu
+    source = Quantised(simulation(network.graph), {}, set()) if simulated else Quantised.parse(network.graph)
+    body = Body(source, network.spec.stride if network.spec.resizable else network.spec.shape[1])
+    outputs = SparseHead(body, network, floor).add_candidates(classes if narrowed else None)
+    model = body.graph.to_onnx({**image_input(None), floor: (np.float32, [])}, outputs)
+    return bytes(model.SerializeToString())
+
+
+def _with_classes(network: Network, classes: list[int]) -> Network | None:
+    """The network with the other classes cut out of its last convolutions; None where classes depend on each other."""
+    graph, head = network.graph.copy(), network.head
+    producers = graph.producers()
+    if head.scores == "softmax" or any(producers[level.cls].op != "Conv" for level in head.levels):
+        return None
+    for level in head.levels:
+        conv = producers[level.cls]
+        rows = np.arange(len(level.anchors))[:, None] * network.spec.num_classes + classes
+        kept = (graph.constant(values[rows.ravel()]) for values in graph.conv_parameters(conv))
+        graph.nodes[graph.nodes.index(conv)] = Node("Conv", (conv.inputs[0], *kept), conv.outputs, conv.attrs)
+    return Network(graph, head, replace(network.spec, num_classes=len(classes), names=None))
