@@ -11,6 +11,42 @@ from edgeyolo.models.graph import Graph, Node
 from edgeyolo.models.head import Head
 
 Shapes = Mapping[str, tuple[int, ...]]
+_TO_THE_END = np.iinfo(np.int64).max
+
+
+def deepest_stride(graph: Graph, shapes: Shapes, height: int) -> int:
+    """The stride of the smallest feature map, which may lie below the head's levels. Pooled vectors do not count."""
+    maps = [shapes[node.output][2:] for node in graph.nodes if node.op == "Conv"]
+    return round(height / min((size[0] for size in maps if prod(size) > 1), default=1))
+
+
+def slice_ranges(graph: Graph, node: Node, shapes: Shapes) -> dict[int, range]:
+    """The indices that a Slice keeps on each axis that it names; nothing if its bounds are computed."""
+    if not all(name in graph.constants for name in node.inputs[1:] if name):
+        return {}
+    starts, ends, axes, steps = (
+        graph.constants[name].tolist() if name else None for name in (*node.inputs, "", "")[1:5]
+    )
+    shape, count = shapes[node.inputs[0]], len(starts or ())
+    bounds = zip(starts or (), ends or (), axes or range(count), steps or [1] * count, strict=True)
+    return {axis % len(shape): range(shape[axis])[start:end:step] for start, end, axis, step in bounds}
+
+
+def single_image(graph: Graph, source: str, shapes: Shapes) -> tuple[Graph, Shapes]:
+    """A body that was exported for a batch, as one for a single image, and its shapes."""
+    batch, *image = shapes[source]
+    if batch == 1:
+        return graph, shapes
+    result = graph.blank()
+    for node in graph.nodes:
+        if node.op == "Reshape":
+            first, *rest = shapes[node.output]
+            result.add("Reshape", node.inputs[0], [first // batch, *rest], out=node.output)
+        elif node.op == "Resize":
+            _add_resize_by_scales(result, node, shapes)
+        else:
+            result.nodes.append(node)
+    return result, tensor_shapes(result, {source: np.zeros((1, *image), np.float32)})
 
 
 def make_resizable(graph: Graph, source: str, shapes: Shapes, head: Head, stride: int) -> Graph | None:
@@ -21,21 +57,32 @@ def make_resizable(graph: Graph, source: str, shapes: Shapes, head: Head, stride
     for node in graph.nodes:
         axes = _spatial_axes(node, spatial, shapes)
         spatial.update(dict.fromkeys(node.outputs, axes))
-        before, after = shapes[node.inputs[0]], shapes[node.output]
+        after = shapes[node.output]
         if node.op == "Reshape" and axes:
             target = _free_target(result, after, sorted(axes), maps)
             if target is None:
                 return None
             result.add("Reshape", node.inputs[0], target, out=node.output)
         elif node.op == "Resize":
-            scales = np.divide(after, before).astype(np.float32)
-            attrs = {key: value for key, value in node.attrs.items() if key != "axes"}
-            result.add("Resize", node.inputs[0], "", scales, out=node.output, **attrs)
+            _add_resize_by_scales(result, node, shapes)
+        elif node.op == "Slice" and axes & set(ranges := slice_ranges(graph, node, shapes)):
+            # A spatial slice follows the picture only if it runs to the edge.
+            before = shapes[node.inputs[0]]
+            if any(kept.step < 0 or kept.stop < before[axis] for axis, kept in ranges.items() if axis in axes):
+                return None
+            bounds = [(r.start, _TO_THE_END if axis in axes else r.stop, axis, r.step) for axis, r in ranges.items()]
+            result.add("Slice", node.inputs[0], *zip(*bounds, strict=True), out=node.output)
         else:
             result.nodes.append(node)
         if node.op == "Conv":
             maps[after[2:]] = node.output
-    return result if _runs_at_another_shape(result, source, shapes[source], head, stride) else None
+    return result.pruned(head.tensors) if _runs_at_another_shape(result, source, shapes[source], head, stride) else None
+
+
+def _add_resize_by_scales(graph: Graph, node: Node, shapes: Shapes) -> None:
+    scales = np.divide(shapes[node.output], shapes[node.inputs[0]]).astype(np.float32)
+    attrs = {key: value for key, value in node.attrs.items() if key not in ("axes", "keep_aspect_ratio_policy")}
+    graph.add("Resize", node.inputs[0], "", scales, out=node.output, **attrs)
 
 
 def _spatial_axes(node: Node, spatial: Mapping[str, set[int]], shapes: Shapes) -> set[int]:
@@ -73,9 +120,8 @@ def _free_target(
         size = graph.add("Shape", maps[shape[first : last + 1]], start=2)
         parts = (np.array(shape[:first], np.int64), size, np.array(shape[last + 1 :], np.int64))
         return graph.add("Concat", *(part for part in parts if len(part)), axis=0)
-    if len(axes) == 1 or (
-        len(axes) == 2 and first <= 1 and last == first + 1
-    ):  # Area attention: a fixed count of areas.
+    in_areas = len(axes) == 2 and first <= 1 and last == first + 1  # Area attention keeps its count of areas.
+    if len(axes) == 1 or in_areas:
         return graph.constant([-1 if axis == last else size for axis, size in enumerate(shape)])
     return None
 
