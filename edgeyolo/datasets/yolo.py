@@ -28,9 +28,16 @@ def split_images(yaml_path: Path, split: str) -> list[Path]:
     return _split_images(yaml_path, _read_config(yaml_path), split)
 
 
+def yaml_names(path: Path) -> tuple[str, ...] | None:
+    """The class names in a data.yaml, if it has any."""
+    return _config_names(path, _read_config(path))
+
+
 def read_yaml(path: Path, split: str) -> Dataset:
     """One split of a data.yaml. An image with no label file is a background image."""
     config = _read_config(path)
+    if "kpt_shape" in config:  # Its rows could pass for polygons.
+        raise InputError(f"{path} describes keypoints, and only boxes are scored. Export the dataset for detection.")
     images = _split_images(path, config, split)
     files = [first_existing(_label_places(image)) for image in images]
     if not any(files):
@@ -75,7 +82,10 @@ def _box(fields: list[str], classes: int) -> Box:
         raise ValueError(f"class {fields[0]} is not one of the dataset's, 0 to {(classes or MAX_CLASSES) - 1}")
     values = [number(field, "a coordinate") for field in fields[1:]]
     if not -_MARGIN <= min(values) <= max(values) <= 1 + _MARGIN:
-        raise ValueError(f"coordinates are fractions of the image, from 0 to 1, but one is {max(values, key=abs):g}")
+        raise ValueError(
+            f"coordinates are fractions of the image, from 0 to 1, but one is {max(values, key=abs):g}"
+            + (" (rows with keypoints are not read)" if len(values) > 4 else "")
+        )
     if len(values) > 4:
         return Box(int(class_id), min(values[::2]), min(values[1::2]), max(values[::2]), max(values[1::2]))
     x, y, width, height = values
@@ -139,10 +149,18 @@ def _folder_names(folder: Path, labels: Path) -> tuple[str, ...] | None:
     """The names that a labelling tool left beside the labels, or in the folders just above them."""
     for place in (labels, folder, *labels.absolute().parents[:2]):
         if file := first_existing(place / name for name in _NAME_FILES):
-            return tuple(name for _, name in read_lines(file)) or None
+            return _listed_names(file)
         if file := first_existing([place / "data.yaml"]):
-            return _config_names(file, _read_config(file))
+            return yaml_names(file)
     return None
+
+
+def _listed_names(file: Path) -> tuple[str, ...] | None:
+    lines = read_lines(file)
+    for expected, (line, _) in enumerate(lines, 1):
+        if line != expected:  # Some tools count a blank line as a class, and others do not.
+            raise InputError(f"{file}, line {expected} is blank, so the class numbers are unclear. Fill or remove it.")
+    return tuple(name for _, name in lines) or None
 
 
 def _split_images(path: Path, config: dict[str, Any], split: str) -> list[Path]:

@@ -76,7 +76,7 @@ def compare(
                 raise UsageError(f"{path} is a results file, which needs a dataset and not a video.")
             results[path] = ModelResult(path, titles[path], read_results(path, dataset))
     runnable = [path for path in titles if path not in results]
-    classes = dataset.names if dataset is not None else None
+    classes: Sequence[str] | None = dataset.names if dataset is not None else None
     shapes: Sequence[Shape] = ()
     if runnable:
         if dataset is not None:
@@ -171,7 +171,7 @@ def _common_sizes(
 
     Otherwise a difference in padding would pass for a difference in precision.
     """
-    sizes = dict.fromkeys(specs, size)
+    sizes: dict[Path, ImageSize | None] = dict.fromkeys(specs, size)
     fixed = {path: spec.shape for path, spec in specs.items() if not spec.resizable or (spec.pinned and size is None)}
     if len(set(fixed.values())) != 1 or isinstance(size, tuple):
         return sizes

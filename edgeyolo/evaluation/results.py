@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
@@ -19,6 +20,7 @@ from edgeyolo.files import StrPath, write_atomic
 from edgeyolo.spec import ModelSpec, Shape
 
 FORMAT_VERSION = 1
+_UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,8 +86,8 @@ class Comparison:
         return list(verdicts(self))
 
     def name_of(self, class_id: int) -> str:
-        """The class's name, or its number where there are no names."""
-        return self.names[class_id] if self.names else str(class_id)
+        """The class's name, fit to print, or its number where there are no names."""
+        return _UNPRINTABLE.sub("?", self.names[class_id]) if self.names else str(class_id)
 
     def require_budget(self) -> None:
         """Raise `BudgetError` if a model loses more than `max_drop`."""
@@ -157,7 +159,7 @@ class Comparison:
             "per_size": score and score.per_size,
             "per_class": score
             and [
-                {"name": self.name_of(class_id), "boxes": int(boxes), "ap": ap}
-                for (class_id, ap), boxes in zip(score.per_class.items(), score.boxes, strict=True)
+                {"name": self.name_of(class_id), "boxes": score.boxes[class_id], "ap": ap}
+                for class_id, ap in score.per_class.items()
             ],
         }

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -37,9 +38,9 @@ class Score:
             raise UsageError(f"There are detections for {len(found)} images and labels for {len(truth)}.")
         self.metric, self.images = metric, len(truth)
         self.matches = match(found, truth, metric)
-        self.classes, self.boxes = np.unique(self.matches.label_class[self.matches.counted[0]], return_counts=True)
-        """The classes that have something to find, and how many boxes each has."""
-        if not len(self.classes):
+        self.boxes = dict(sorted(Counter(self.matches.label_class[self.matches.counted[0]].tolist()).items()))
+        """For each class that has something to find, how many boxes."""
+        if not self.boxes:
             raise InputError(f"The images have no labelled box that the {metric.name} metric counts. Add some.")
         self._table = self._average_precisions(0, np.ones((1, self.images)))[0]
 
@@ -56,7 +57,7 @@ class Score:
     @property
     def per_class(self) -> dict[int, float]:
         """The AP of each class that has labels."""
-        return dict(zip(self.classes.tolist(), self._table.mean(axis=1).tolist(), strict=True))
+        return dict(zip(self.boxes, self._table.mean(axis=1).tolist(), strict=True))
 
     @cached_property
     def per_size(self) -> dict[str, float | None]:
@@ -78,17 +79,27 @@ class Score:
         means: Floats = np.nanmean(table[~np.isnan(table).all(axis=1)], axis=1)
         return means
 
-    def rows_of(self, class_id: int) -> slice:
+    def precision_at(self, recalls: Floats) -> Floats:
+        """The interpolated precision at recalls from 0 to 1, at the lowest IoU and averaged over the classes."""
+        total = np.zeros(len(recalls))
+        for class_id, wanted in self.boxes.items():
+            rows = self._rows_of(class_id)
+            right = np.cumsum(self.matches.hit[0, 0, rows][~self.matches.ignored[0, 0, rows]])
+            curve = np.append(_envelope(right / np.arange(1, len(right) + 1)), 0)
+            total += curve[np.searchsorted(right / wanted, recalls)]
+        return 100 * total / len(self.boxes)
+
+    def _rows_of(self, class_id: int) -> slice:
         """Where a class's detections are in `matches`."""
         return slice(*np.searchsorted(self.matches.class_id, [class_id, class_id + 1]))
 
     def _average_precisions(self, size: int, weights: Floats) -> Floats:
         """[weightings, classes, ious] when each image counts as often as `weights` says; NaN with nothing to find."""
         matches = self.matches
-        table = np.full((len(weights), len(self.classes), len(self.metric.ious)), np.nan)
-        for column, class_id in enumerate(self.classes):
+        table = np.full((len(weights), len(self.boxes), len(self.metric.ious)), np.nan)
+        for column, class_id in enumerate(self.boxes):
             owners = matches.label_image[matches.counted[size] & (matches.label_class == class_id)]
-            rows = self.rows_of(class_id)
+            rows = self._rows_of(class_id)
             hit, ignored = matches.hit[size, :, rows], matches.ignored[size, :, rows]
             # What follows the last true positive cannot change the curve.
             length = int(np.flatnonzero(hit.any(axis=0)).max(initial=-1)) + 1
@@ -102,7 +113,7 @@ class Score:
         return table
 
 
-def envelope(precision: Floats) -> Floats:
+def _envelope(precision: Floats) -> Floats:
     """Each precision replaced by the highest at any equal or greater recall, along the last axis."""
     return np.maximum.accumulate(precision[..., ::-1], axis=-1)[..., ::-1]
 
@@ -121,7 +132,7 @@ def _areas(weights: Floats, wanted: Floats, image: Indices, hit: Mask, ignored: 
             drawn.take(skips, axis=1).cumsum(axis=1, out=skipped[:, 1:])
             judged -= skipped.take(np.searchsorted(skips, hits), axis=1)
         right = gains.cumsum(axis=1)
-        best = envelope(right / np.maximum(judged, 1))
+        best = _envelope(right / np.maximum(judged, 1))
         if points is None:
             areas[:, threshold] = np.einsum("ij,ij->i", best, gains) / wanted
         else:

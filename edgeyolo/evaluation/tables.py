@@ -16,12 +16,12 @@ def summary(comparison: Comparison) -> Table:
     """Accuracy, speed and size."""
     columns: list[Column] = [("Precision", lambda model: model.precision)]
     if metric := comparison.metric:
-        columns.append((metric.label, lambda model: _fixed(model.score and model.score.map)))
+        columns.append((metric.label, lambda model: _fixed(model.score.map if model.score else None)))
         if len(metric.ious) > 1:
-            columns.append(("mAP50", lambda model: _fixed(model.score and model.score.map_at(0.5))))
+            columns.append(("mAP50", lambda model: _fixed(model.score.map_at(0.5) if model.score else None)))
     columns += [
-        ("Drop", lambda model: _fixed(model.drop and model.drop.points)),
-        ("95% interval", lambda model: model.drop and model.drop.ci95 and " to ".join(map(_points, model.drop.ci95))),
+        ("Drop", lambda model: _fixed(model.drop.points if model.drop else None)),
+        ("95% interval", _interval),
         ("Agreement", lambda model: _fixed(model.agreement, 1)),
         ("Latency", lambda model: None if model.simulated else _fixed(model.latency_ms, 1, " ms")),
         ("Size", lambda model: _fixed(model.size_bytes and model.size_bytes / 1e6, 1, " MB")),
@@ -33,11 +33,11 @@ def summary(comparison: Comparison) -> Table:
 def at_threshold(comparison: Comparison) -> Table:
     """What each model does at the deployed confidence."""
     columns: list[Column] = [
-        ("Precision", lambda model: _fixed(model.at_conf and model.at_conf.precision, 1)),
-        ("Recall", lambda model: _fixed(model.at_conf and model.at_conf.recall, 1)),
-        ("F1", lambda model: _fixed(model.at_conf and model.at_conf.f1, 1)),
-        ("Score shift", lambda model: _fixed(model.drift and model.drift.shift, 3)),
-        ("Matching --conf", lambda model: _fixed(model.drift and model.drift.matched_conf, 3)),
+        ("Precision", lambda model: _fixed(model.at_conf.precision if model.at_conf else None, 1)),
+        ("Recall", lambda model: _fixed(model.at_conf.recall if model.at_conf else None, 1)),
+        ("F1", lambda model: _fixed(model.at_conf.f1 if model.at_conf else None, 1)),
+        ("Score shift", lambda model: _fixed(model.drift.shift if model.drift else None, 3)),
+        ("Matching --conf", lambda model: _fixed(model.drift.matched_conf if model.drift else None, 3)),
     ]
     return _by_model(comparison, columns)
 
@@ -46,7 +46,7 @@ def by_size(comparison: Comparison) -> Table:
     """mAP on small, medium and large objects."""
 
     def column(size: str) -> Column:
-        return size.capitalize(), lambda model: _fixed(model.score and model.score.per_size[size])
+        return size.capitalize(), lambda model: _fixed(model.score.per_size[size] if model.score else None)
 
     return _by_model(comparison, map(column, ("small", "medium", "large")))
 
@@ -57,11 +57,11 @@ def by_class(comparison: Comparison) -> Table:
     if not scores:
         return []
     worst = min(scores[1:], key=lambda score: score.map, default=scores[0])
-    boxes, aps = dict(zip(worst.per_class, worst.boxes, strict=True)), [score.per_class for score in scores]
+    aps = [score.per_class for score in scores]
     rows = [["Class", "Boxes", *(model.name for model in comparison.models)]]
     for key, _ in class_losses(scores[0], worst):
         changes = (f"{ap[key]:.1f} ({round(ap[key] - aps[0][key], 1) + 0:+.1f})" for ap in aps[1:])
-        rows.append([comparison.name_of(key), str(boxes[key]), f"{aps[0][key]:.1f}", *changes])
+        rows.append([comparison.name_of(key), str(worst.boxes[key]), f"{aps[0][key]:.1f}", *changes])
     return rows
 
 
@@ -73,8 +73,8 @@ def _by_model(comparison: Comparison, columns: Iterable[Column]) -> Table:
     return [list(row) for row in zip(names, *cells, strict=True)] if cells else []
 
 
-def _points(value: float) -> str:
-    return f"{round(value, 2) + 0:.2f}"
+def _interval(model: ModelResult) -> str | None:
+    return " to ".join(f"{_fixed(end)}" for end in model.drop.ci95) if model.drop and model.drop.ci95 else None
 
 
 def _fixed(value: float | None, digits: int = 2, unit: str = "") -> str | None:

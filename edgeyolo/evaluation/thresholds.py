@@ -7,6 +7,7 @@ import numpy as np
 
 from edgeyolo.boxes import Floats, iou
 from edgeyolo.detections import Detections
+from edgeyolo.evaluation.matching import Indices
 from edgeyolo.evaluation.score import Score
 from edgeyolo.spec import CANDIDATES
 
@@ -25,7 +26,7 @@ def operating_point(score: Score, conf: float) -> OperatingPoint:
     """Precision, recall and F1 of the detections that reach `conf`."""
     matches = score.matches
     judged = (matches.confidence >= conf) & ~matches.ignored[0, 0]
-    right, reported, wanted = int(matches.hit[0, 0, judged].sum()), int(judged.sum()), int(score.boxes.sum())
+    right, reported, wanted = int(matches.hit[0, 0, judged].sum()), int(judged.sum()), sum(score.boxes.values())
     return OperatingPoint(
         100 * right / reported if reported else None, 100 * right / wanted, 200 * right / (reported + wanted)
     )
@@ -52,9 +53,12 @@ def strongest(found: Sequence[Detections]) -> list[Detections]:
 
 def score_drift(parent: Sequence[Detections], child: Sequence[Detections], conf: float) -> Drift:
     """Compare two models' detections in the same pictures."""
-    pairs = np.concatenate(
-        [_same_objects(ours[ours.confidence >= conf / 4], theirs) for ours, theirs in zip(parent, child, strict=True)]
-    )
+    parts = []
+    for ours, theirs in zip(parent, child, strict=True):
+        ours = ours[ours.confidence >= conf / 4]
+        rows, partners = same_objects(ours, theirs)
+        parts.append(np.column_stack([ours.confidence[rows], theirs.confidence[partners]]))
+    pairs = np.concatenate(parts)
     changes = np.diff(pairs[pairs[:, 0] >= conf])
     wanted = sum(int((found.confidence >= conf).sum()) for found in parent)
     scores = np.sort(np.concatenate([found.confidence for found in child]))[::-1]
@@ -63,11 +67,11 @@ def score_drift(parent: Sequence[Detections], child: Sequence[Detections], conf:
     return Drift(pairs, float(np.median(changes)) if len(changes) else None, (wanted, reported), matched)
 
 
-def _same_objects(parent: Detections, child: Detections) -> Floats:
-    """The scores of boxes of one class that are each other's best overlap, at an IoU of 0.5 or more."""
-    if not len(parent) or not len(child):
-        return np.empty((0, 2))
-    overlaps = iou(parent.xyxy[:, None], child.xyxy) * (parent.class_id[:, None] == child.class_id)
-    rows, partner = np.arange(len(parent)), overlaps.argmax(axis=1)
-    mutual = (overlaps.argmax(axis=0)[partner] == rows) & (overlaps[rows, partner] >= 0.5)
-    return np.column_stack([parent.confidence[mutual], child.confidence[partner[mutual]]])
+def same_objects(ours: Detections, theirs: Detections) -> tuple[Indices, Indices]:
+    """The rows of boxes of one class that are each other's best overlap, at an IoU of 0.5 or more."""
+    if not len(ours) or not len(theirs):
+        return np.empty(0, np.intp), np.empty(0, np.intp)
+    overlaps = iou(ours.xyxy[:, None], theirs.xyxy) * (ours.class_id[:, None] == theirs.class_id)
+    rows, partners = np.arange(len(ours)), overlaps.argmax(axis=1)
+    mutual = (overlaps.argmax(axis=0)[partners] == rows) & (overlaps[rows, partners] >= 0.5)
+    return rows[mutual], partners[mutual]

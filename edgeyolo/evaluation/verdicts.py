@@ -54,9 +54,9 @@ def verdicts(comparison: Comparison) -> Iterator[Verdict]:
 
 def class_losses(parent: Score, child: Score) -> list[tuple[int, float]]:
     """Classes and their loss of AP, worst first. Rare classes come last, since their losses are mostly noise."""
-    boxes, before, after = dict(zip(parent.per_class, parent.boxes, strict=True)), parent.per_class, child.per_class
+    before, after = parent.per_class, child.per_class
     losses = [(class_id, before[class_id] - after[class_id]) for class_id in before]
-    return sorted(losses, key=lambda item: (boxes[item[0]] < FEWEST_BOXES, -item[1]))
+    return sorted(losses, key=lambda item: (parent.boxes[item[0]] < FEWEST_BOXES, -item[1]))
 
 
 def _accuracy(name: str, parent: str, drop: Drop, score: Score, budget: float | None) -> Verdict:
@@ -89,11 +89,10 @@ def _losers(name: str, drop: Drop, parent: Score, child: Score, comparison: Comp
     """Where the loss lies, if there surely is one."""
     if not drop.ci95 or drop.ci95[0] <= 0:
         return
-    common = set(parent.classes[parent.boxes >= FEWEST_BOXES].tolist())
     classes = [
         f"{comparison.name_of(class_id)} ({loss:.1f})"
         for class_id, loss in class_losses(parent, child)[:3]
-        if class_id in common and loss > 0 and len(parent.classes) > 1
+        if parent.boxes[class_id] >= FEWEST_BOXES and loss > 0 and len(parent.boxes) > 1
     ]
     sizes = {size: ap - (child.per_size[size] or 0) for size, ap in parent.per_size.items() if ap is not None}
     parts = [f"in {', '.join(classes)}"] if classes else []
@@ -164,7 +163,7 @@ def _doubts(model: ModelResult, comparison: Comparison) -> Iterator[Verdict]:
         yield Verdict(
             "warning", f"{model.name} finds almost nothing. Check that its classes and their order fit the dataset."
         )
-    elif lowest >= _FROZEN_CONF and model.score.matches.hit[0, 0].sum() < model.score.boxes.sum():
+    elif lowest >= _FROZEN_CONF and model.score.matches.hit[0, 0].sum() < sum(model.score.boxes.values()):
         yield Verdict(
             "warning",
             f"{model.name} gives no score below {lowest:.2f}. If a threshold was applied when it was made, its "

@@ -1,0 +1,28 @@
+"""The report: one HTML page with its charts and pictures inside it."""
+
+from importlib import resources
+
+import jinja2
+
+from edgeyolo import __version__
+from edgeyolo.evaluation import tables
+from edgeyolo.evaluation.report import charts, gallery
+from edgeyolo.evaluation.results import Comparison
+from edgeyolo.evaluation.score import RESAMPLES
+
+
+def render(comparison: Comparison) -> str:
+    """The page. Every name in it is escaped, and it loads nothing."""
+    environment = jinja2.Environment(
+        autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
+    )
+    template = environment.from_string(resources.files(__name__).joinpath("page.html").read_text("utf-8"))
+    page = template.render(
+        comparison=comparison,
+        tables=tables,
+        charts=charts,
+        disagreements=gallery.disagreements(comparison),
+        resamples=RESAMPLES,
+        version=__version__,
+    )
+    return page.encode(errors="replace").decode()  # A file's name need not be valid Unicode.
