@@ -6,6 +6,7 @@ import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from tempfile import TemporaryFile
 
 from edgeyolo.errors import ModelError, OutputError
 
@@ -16,7 +17,7 @@ StrPath = str | os.PathLike[str]
 def atomic_path(path: Path) -> Iterator[Path]:
     """Yield a scratch name, with the same ending, that replaces `path` if the block succeeds and is removed if not."""
     scratch = path.with_name(f".{secrets.token_hex(4)}.partial{path.suffix}")
-    try:
+    with _writing(path):
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
             yield scratch
@@ -25,6 +26,18 @@ def atomic_path(path: Path) -> Iterator[Path]:
             scratch.replace(path)
         finally:
             scratch.unlink(missing_ok=True)
+
+
+def require_writable(path: Path) -> None:
+    """Find out that `path` cannot be written before the work, not after it."""
+    with _writing(path):
+        TemporaryFile(dir=next(folder for folder in path.absolute().parents if folder.exists())).close()
+
+
+@contextmanager
+def _writing(path: Path) -> Iterator[None]:
+    try:
+        yield
     except OutputError:
         raise
     except OSError as error:

@@ -52,7 +52,9 @@ def add_gradients(graph: Graph, nodes: list[Node], seeds: Mapping[str, str], sha
         given = [gradients.get(name) or graph.add("Mul", name, 0.0) for name in node.outputs]
         if node.output in silu:  # s + y * (1 - s): half the passes of the general rules.
             conv, sigmoid, _ = silu[node.output].nodes
-            slope = graph.add("Add", sigmoid.output, graph.add("Mul", node.output, graph.add("Sub", 1.0, sigmoid.output)))
+            slope = graph.add(
+                "Add", sigmoid.output, graph.add("Mul", node.output, graph.add("Sub", 1.0, sigmoid.output))
+            )
             parts[conv.output].append(graph.add("Mul", given[0], slope))
         elif node.op in _RULES:
             for name, part in _RULES[node.op](graph, node, given, shapes):
@@ -143,7 +145,9 @@ def _selection(graph: Graph, node: Node, given: list[str], shapes: Shapes) -> It
         positions = add("Reshape", add("Cast", add("Range", 0, size, 1), to=FLOAT), shape)
         origin = add("Cast", add(node.op, positions, *node.inputs[1:], **node.attrs), to=INT64)
     zeros = add("Expand", 0.0, add("Reshape", size, [1]))
-    summed = add("ScatterElements", zeros, add("Reshape", origin, [-1]), add("Reshape", given[0], [-1]), reduction="add")
+    summed = add(
+        "ScatterElements", zeros, add("Reshape", origin, [-1]), add("Reshape", given[0], [-1]), reduction="add"
+    )
     yield source, add("Reshape", summed, shape)
 
 

@@ -49,11 +49,13 @@ class Planner:
         graph = network.graph
         self._producers, self._consumers = graph.producers(), graph.consumers()
         self._all_layers = {layer.name: layer for layer in find_layers(graph)}
-        self._layer_giving = {layer.output: layer for layer in self._all_layers.values()}
         # The head's last convolutions stay float, so that no box or score ever passes through INT8.
         ends = self._ends()
-        self.layers = {name: layer for name, layer in self._all_layers.items() if name not in ends and self._fits(layer)}
+        self.layers = {
+            name: layer for name, layer in self._all_layers.items() if name not in ends and self._fits(layer)
+        }
         self._rounded = {name: self._round(layer) for name, layer in self.layers.items()}
+        self._work = {name: self._work_of(layer) for name, layer in self.layers.items()}
         self._grids: dict[frozenset[str], Grid] = {}
         self._sources: dict[str, frozenset[str]] = {}
         for node in graph.nodes:
@@ -85,11 +87,15 @@ class Planner:
         weights = {layer.name: self._rounded[layer.name] for layer in layers}
         return Plan(frozenset(float_layers), weights, reads, grids, dict(errors))
 
-    def work(self, name: str) -> float:
-        """A layer's time in float beyond its time in INT8, in multiply-adds; moving a value costs about 100."""
-        conv, shapes = self.layers[name].conv, self._statistics.shapes
-        outputs = prod(shapes[name])
-        return outputs * prod(shapes[conv.inputs[1]][1:]) + 100.0 * (outputs + prod(shapes[conv.inputs[0]]))
+    def float_share(self, names: Collection[str]) -> float:
+        """The share of the work of all layers that lies in these."""
+        return sum(self._work[name] for name in sorted(names)) / sum(self._work.values())
+
+    def _work_of(self, layer: Layer) -> float:
+        """Multiply-adds; moving a value in or out costs about as much as 100 of them."""
+        shapes, (source, weight, *_) = self._statistics.shapes, layer.conv.inputs
+        outputs = prod(shapes[layer.name])
+        return outputs * prod(shapes[weight][1:]) + 100.0 * (outputs + prod(shapes[source]))
 
     def _ends(self) -> set[str]:
         reached = set(self.network.head.tensors)
@@ -107,7 +113,9 @@ class Planner:
         weight, bias = self.network.graph.conv_parameters(layer.conv)
         # Without VNNI, x86 adds pairs of products in 16 bits, which 7-bit weights cannot overflow. Depthwise does not.
         limit = 63 if self.layout == "cpu" and weight.shape[1] > 1 else 127
-        return round_weights(weight, bias, layer.conv.attrs.get("group", 1), self._statistics.moments[layer.name], limit)
+        return round_weights(
+            weight, bias, layer.conv.attrs.get("group", 1), self._statistics.moments[layer.name], limit
+        )
 
     def _cpu_reads(self, layers: list[Layer]) -> dict[Node, tuple[str, ...]]:
         """Whole layers, and the nodes between them, so that values stay integers from one convolution to the next."""
@@ -133,7 +141,9 @@ class Planner:
         order = {name: position for position, name in enumerate(self._producers)}
         for node in self.network.graph.nodes:
             if node.op == "Add" and all(name in order for name in node.inputs):
-                shortcut, branch = sorted(node.inputs, key=lambda name: (name in branches and name not in shared, order[name]))
+                shortcut, branch = sorted(
+                    node.inputs, key=lambda name: (name in branches and name not in shared, order[name])
+                )
                 if branch in branches:
                     reads[node] = (shortcut,)
             elif node.op == "Resize" and node.inputs[0] in branches and self._only_reaches(node, reads):
@@ -142,7 +152,9 @@ class Planner:
 
     def _only_reaches(self, node: Node, reads: Collection[Node]) -> bool:
         readers = [reader for name in node.outputs for reader in self._consumers[name]]
-        return all(reader in reads or (copied_inputs(reader) and self._only_reaches(reader, reads)) for reader in readers)
+        return all(
+            reader in reads or (copied_inputs(reader) and self._only_reaches(reader, reads)) for reader in readers
+        )
 
     def _tied(self, tensors: Collection[str]) -> list[list[str]]:
         """Tensors that hold copies of the same values share a grid, so that nothing is rounded twice."""

@@ -119,7 +119,10 @@ class _Probe:
         self._network, self._positions, self._seed = network, positions, seed
         spec, head, graph = network.spec, network.head, network.graph.copy()
         rows = decode.every_row(graph, network, spec.shape)
-        xyxy, scores = decode.boxes(graph, head, rows.box, rows.geometry), decode.scores(graph, head, rows.cls, rows.obj)
+        xyxy, scores = (
+            decode.boxes(graph, head, rows.box, rows.geometry),
+            decode.scores(graph, head, rows.cls, rows.obj),
+        )
         self.shapes = tensor_shapes(graph, {IMAGE: np.zeros((1, *spec.shape, 3), np.uint8)})
         self.layers = {layer.output: layer for layer in find_layers(network.graph)}
 

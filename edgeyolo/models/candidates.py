@@ -28,7 +28,15 @@ def top_k(graph: Graph, values: str, count: Operand) -> tuple[str, str]:
     return best, positions
 
 
-def add_outputs(graph: Graph, network: Network, rows: Rows, confidence: str, pair: str, count: int | str, class_ids: list[int] | None = None) -> Signature:
+def add_outputs(
+    graph: Graph,
+    network: Network,
+    rows: Rows,
+    confidence: str,
+    pair: str,
+    count: int | str,
+    class_ids: list[int] | None = None,
+) -> Signature:
     """Name the outputs, for pairs numbered `row * classes + class`, and classes reported as `class_ids` if given."""
     classes = network.spec.num_classes
     row = graph.add("Div", pair, classes)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
@@ -31,6 +32,11 @@ def model_files(path: Path) -> list[Path]:
         if not file.is_file():
             raise ModelError(f"A Darknet model is two files. Put {file.name} beside {path}.")
     return pair
+
+
+def source_name(path: Path) -> str:
+    """A model's name, without the precision that an export added to it."""
+    return re.sub(r"\.(fp32|fp16|int8|int8\.trt)(\.plain)?$", "", path.stem)
 
 
 def load_network(path: Path, options: ReadOptions | None = None) -> Network:

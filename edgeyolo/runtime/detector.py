@@ -167,7 +167,7 @@ class Detector:
         if self._wanted is not None:
             keep &= np.isin(candidates.class_id, self._wanted)
         found = candidates[keep]
-        return found[: self._max_det] if self.spec.nms_free else found[nms(found, self._iou, self._max_det)]
+        return found[: self._max_det] if self.spec.nms_free else found[nms(found, self._iou)[: self._max_det]]
 
 
 def _open(model: Any, target: str, request: Request) -> Backend:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from edgeyolo.models.graph import Array, Graph, Node
+from edgeyolo.models.graph import Array, Node
 from edgeyolo.models.layers import Layer, window
 from edgeyolo.runtime.backends.cpu.quantised import Grid, Quantised
 from edgeyolo.spec import IMAGE
@@ -159,6 +159,8 @@ class Body:
 
     def _qlinear_conv(self, node: Node, tensor: str, weight: Array, repeats: int, attrs: Mapping[str, Any]) -> str:
         grids = self.source.grids
-        scale, zero, bias = (np.tile(v, repeats) for v in (*grids[node.inputs[1]], self.graph.constants[node.inputs[2]]))
+        scale, zero, bias = (
+            np.tile(v, repeats) for v in (*grids[node.inputs[1]], self.graph.constants[node.inputs[2]])
+        )
         operands = tensor, *grids[node.inputs[0]], weight, scale, zero, *grids[node.output], bias
         return self.graph.add("com.microsoft::QLinearConv", *operands, channels_last=1, **attrs)

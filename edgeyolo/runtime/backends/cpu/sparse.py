@@ -27,10 +27,14 @@ class SparseHead:
         """Finish the graph. `class_ids` are the numbers to report for the head's classes."""
         add, head = self._graph.add, self._network.head
         levels = [self._level(level) for level in head.levels]
-        box, cls, geometry = (add("Concat", *parts, axis=0) for parts in zip(*((r.box, r.cls, r.geometry) for r in levels), strict=True))
+        box, cls, geometry = (
+            add("Concat", *parts, axis=0) for parts in zip(*((r.box, r.cls, r.geometry) for r in levels), strict=True)
+        )
         obj = levels[0].obj and add("Concat", *(rows.obj or "" for rows in levels), axis=0)
         confidence, pair = self._best(add("Reshape", decode.scores(self._graph, head, cls, obj), [-1]))
-        return add_outputs(self._graph, self._network, Rows(box, cls, obj, geometry), confidence, pair, "count", class_ids)
+        return add_outputs(
+            self._graph, self._network, Rows(box, cls, obj, geometry), confidence, pair, "count", class_ids
+        )
 
     def _best(self, scores: str, limit: bool = True) -> tuple[str, str]:
         """The scores that reach the floor, and their positions. A NaN passes, so that it gets reported."""
@@ -130,11 +134,18 @@ class SparseHead:
             around.append(add("Clip", moved, 0, add("Sub", length, 1)))
             inside.append(add("Equal", moved, around[-1]))
         neighbours = add("Add", add("Mul", around[0], size[1]), around[1])
-        if self._is_private(source):  # Neighbours are shared, and each is worked out once: never more than the dense layer.
+        if self._is_private(
+            source
+        ):  # Neighbours are shared, and each is worked out once: never more than the dense layer.
             unique, _, inverse = self._graph.add_many("Unique", neighbours, outs=3)
-            (rows, grid), neighbours = self._at(source, unique, size), add("Reshape", inverse, [-1, int(np.prod(kernel))])
+            (rows, grid), neighbours = (
+                self._at(source, unique, size),
+                add("Reshape", inverse, [-1, int(np.prod(kernel))]),
+            )
         else:
             rows, grid = self._dense(source)
-        padding = np.full((1, self._source.constants[layer.conv.inputs[1]].shape[1]), grid[1] if grid else np.float32(0))
+        padding = np.full(
+            (1, self._source.constants[layer.conv.inputs[1]].shape[1]), grid[1] if grid else np.float32(0)
+        )
         patches = add("Gather", add("Concat", rows, padding, axis=0), add("Where", add("And", *inside), neighbours, -1))
         return self._body.layer_on_patches(layer, add("Flatten", patches), grid)

@@ -1,0 +1,118 @@
+"""Choosing varied calibration pictures from a folder, a video or a data.yaml, and keeping some back for checks."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import cv2
+import numpy as np
+
+from edgeyolo.errors import InputError
+from edgeyolo.files import write_atomic
+from edgeyolo.images import Image, fingerprint, is_image, list_images, read_image, shrunk
+from edgeyolo.progress import Progress, track
+
+logger = logging.getLogger(__name__)
+
+_CALIBRATE, _HOLD_OUT = 128, 16
+_POOL = 320
+"""Pictures looked at, however many there are."""
+_ADVISED = 50
+_SAME = 6
+"""Two pictures are near-duplicates if no cell of their 32 x 32 thumbnails differs by this many levels."""
+
+
+@dataclass(frozen=True)
+class Samples:
+    """Picture files, which are read again when they are needed."""
+
+    calibration: list[Path]
+    held_out: list[Path]
+    fingerprints: tuple[str, ...]
+    """Of the pictures in `calibration`."""
+
+
+@contextmanager
+def open_samples(source: Path, seed: int, longest_side: int, progress: Progress) -> Iterator[Samples]:
+    """The samples for a seed. A video's frames are kept, at `longest_side`, in a folder that goes when the block ends."""
+    if not source.exists():
+        raise InputError(f"There is nothing at {source}. Give --calib a folder of images, a video or a data.yaml.")
+    rng = np.random.default_rng(seed)
+    with TemporaryDirectory(prefix="edgeyolo-") as scratch:
+        files = _image_files(source)
+        pool = _read(files, rng) if files else _frames(source, rng, Path(scratch), longest_side)
+        seen = [
+            (path, fingerprint(image), _thumbnail(image))
+            for path, image in track(pool, "Choosing pictures", min(len(files), _POOL) if files else None, progress)
+        ]
+        chosen = [seen[index] for index in _varied([thumbnail for _, _, thumbnail in seen], rng)]
+        if len(chosen) < 2:
+            raise InputError(
+                f"{source} has {len(chosen)} distinct readable picture(s). Give 2 at the very least, one to calibrate on "
+                f"and one to check on, and better {_ADVISED} or more, like those that the model will see."
+            )
+        if len(chosen) < _ADVISED:
+            logger.warning(
+                "%s has only %d distinct pictures; INT8 is safer with %d or more.", source, len(chosen), _ADVISED
+            )
+        chosen = [chosen[index] for index in rng.permutation(len(chosen))]
+        held = max(1, min(_HOLD_OUT, len(chosen) // 6))
+        paths, fingerprints, _ = zip(*chosen, strict=True)
+        yield Samples(list(paths[held:]), list(paths[:held]), fingerprints[held:])
+
+
+def _image_files(source: Path) -> list[Path] | None:
+    if source.is_dir():
+        return list_images(source)
+    if source.suffix.lower() in (".yaml", ".yml"):
+        from edgeyolo.datasets.yolo import split_images
+
+        return split_images(source, "train")
+    return [source] if is_image(source) else None
+
+
+def _spread(count: int, rng: np.random.Generator) -> list[int]:
+    """At most `_POOL` positions, one from each equal stretch."""
+    edges = np.linspace(0, count, min(count, _POOL) + 1).astype(int)
+    return [int(position) for position in rng.integers(edges[:-1], edges[1:])]
+
+
+def _read(files: Sequence[Path], rng: np.random.Generator) -> Iterator[tuple[Path, Image]]:
+    for index in _spread(len(files), rng):
+        try:
+            yield files[index], read_image(files[index])
+        except InputError as error:
+            logger.warning("Left out of calibration: %s", error)
+
+
+def _frames(source: Path, rng: np.random.Generator, scratch: Path, longest_side: int) -> Iterator[tuple[Path, Image]]:
+    from edgeyolo.runtime.sources.video import VideoFile
+
+    video = VideoFile(source)
+    wanted = set(_spread(video.count(), rng))
+    for index, (_, frame) in enumerate(video):
+        if index in wanted:
+            image, path = frame.bgr(), scratch / f"{index}.bmp"
+            write_atomic(path, cv2.imencode(".bmp", shrunk(image, longest_side))[1].tobytes())
+            yield path, image
+
+
+def _thumbnail(image: Image) -> Image:
+    return np.asarray(cv2.resize(cv2.resize(image, (256, 256)), (32, 32), interpolation=cv2.INTER_AREA))
+
+
+def _varied(thumbnails: list[Image], rng: np.random.Generator) -> list[int]:
+    """Draw each picture with odds that grow with its distance from those drawn so far, as k-means++ does."""
+    pictures = np.array(thumbnails, np.float32).reshape(len(thumbnails), 32 * 32 * 3)
+    odds = np.full(len(pictures), 255.0**2)
+    chosen: list[int] = []
+    while odds.any() and len(chosen) < _CALIBRATE + _HOLD_OUT:
+        chosen.append(int(rng.choice(len(odds), p=odds / odds.sum())))
+        difference = np.abs(pictures - pictures[chosen[-1]])
+        odds = np.minimum(odds, np.square(difference).mean(1) * (difference.max(1) >= _SAME))
+    return chosen

@@ -1,0 +1,100 @@
+"""`edgeyolo export`."""
+
+from __future__ import annotations
+
+import json
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from edgeyolo.cli import options
+from edgeyolo.cli.terminal import print_table, progress_bar
+
+if TYPE_CHECKING:
+    from edgeyolo.export.pipeline import Written
+
+
+def command(
+    model: Annotated[Path | None, typer.Argument(help="The model; by default the only one in this folder.")] = None,
+    fp16: Annotated[bool, typer.Option("--fp16", help="Also write FP16.")] = False,
+    int8: Annotated[bool, typer.Option("--int8", help="Also write INT8.")] = False,
+    calib: Annotated[
+        Path | None, typer.Option(help="Pictures for INT8: a folder, a video or a data.yaml. Default: calibration/.")
+    ] = None,
+    data: Annotated[Path | None, typer.Option(metavar="DATASET", help="Where --max-drop is measured.")] = None,
+    max_drop: Annotated[
+        float | None,
+        typer.Option(
+            metavar="POINTS", help="Keep layers in float until INT8 loses no more mAP (or agreement) than this."
+        ),
+    ] = None,
+    target: Annotated[
+        str,
+        typer.Option(metavar="auto|cpu|tensorrt|both", help="Where it will run; auto is TensorRT if that runs here."),
+    ] = "auto",
+    imgsz: options.Imgsz = None,
+    seed: Annotated[int, typer.Option(help="The same inputs and seed give the same files.")] = 0,
+    out: Annotated[Path | None, typer.Option(metavar="DIR", help="Where to write. Default: beside the model.")] = None,
+    plain: Annotated[
+        bool, typer.Option("--plain", help="Also write the usual YOLO interface, for other runtimes.")
+    ] = False,
+    family: options.Family = None,
+    names: options.Names = None,
+    head: options.Head = None,
+    as_json: options.Json = False,
+) -> None:
+    """Write a model as FP32, FP16 or INT8, each checked against the original."""
+    from edgeyolo.export.pipeline import export_model
+
+    files: list[Written] = []
+    try:
+        with progress_bar() as progress:
+            export_model(
+                model, fp16=fp16, int8=int8, calib=calib, data=data, max_drop=max_drop, target=target, imgsz=imgsz,
+                seed=seed, out=out, plain=plain, family=family, names=names, head=head, progress=progress,
+                on_written=files.append,
+            )  # fmt: skip
+    finally:  # Graphs that were written are listed even if an engine then fails to build.
+        if files and as_json:
+            print(json.dumps({"files": list(map(_record, files))}, indent=2))
+        elif files:
+            _show(files)
+
+
+def _record(file: Written) -> dict[str, Any]:
+    quantisation = file.spec.quantisation
+    return {
+        "path": str(file.path),
+        "precision": file.spec.precision,
+        "size_bytes": file.path.stat().st_size,
+        "agreement": file.agreement,
+        "float_layers": quantisation.float_layers if quantisation else [],
+        **(asdict(file.tuning) if file.tuning else {}),
+    }
+
+
+def _show(files: list[Written]) -> None:
+    rows = (
+        (
+            str(file.path),
+            f"{file.path.stat().st_size / 1e6:.1f} MB",
+            "checked" if file.agreement is None else f"{file.agreement:.1f}",
+        )
+        for file in files
+    )
+    print_table(("File", "Size", "Agreement with the original, of 100"), rows)
+    for file in files:
+        tuning, quantisation = file.tuning, file.spec.quantisation
+        if tuning and tuning.drop:
+            interval = ", 95% interval {:.2f} to {:.2f}".format(*tuning.drop.ci95) if tuning.drop.ci95 else ""
+            print(
+                f"\n{file.path.name} loses {tuning.drop.points:.2f} points of {tuning.measure} on pictures kept out of the search{interval}."
+            )
+        if tuning and quantisation and quantisation.float_layers:
+            cost = "" if tuning.float_cost_ms is None else f" and add {max(tuning.float_cost_ms, 0):.1f} ms here"
+            print(
+                f"\n{file.path.name} keeps these layers in float. They are about {tuning.float_share:.0%} of the work{cost}:"
+            )
+            print(*(f"  {name}" for name in quantisation.float_layers), sep="\n")

@@ -1,0 +1,41 @@
+"""What `export` uses when it is not told: the one model in the folder, and the pictures beside it."""
+
+from pathlib import Path
+
+from edgeyolo.errors import UsageError
+from edgeyolo.models.loading import READERS, source_name
+
+
+def find_model(folder: Path) -> Path:
+    """The only source model in a folder. Our own exports do not count, and a Darknet pair counts once."""
+    found = sorted(
+        path
+        for path in folder.iterdir()
+        if path.suffix.lower() in READERS
+        and path.is_file()
+        and not path.name.startswith(".")
+        and source_name(path) == path.stem
+        and path.suffix.lower() != ".cfg"
+    )
+    if not found:
+        raise UsageError(f"There is no model in {folder.resolve()}. Name one: edgeyolo export MODEL --int8")
+    if len(found) > 1:
+        raise UsageError(f"There are several models here. Name one: {', '.join(path.name for path in found)}")
+    return found[0]
+
+
+def find_calibration(model: Path, data: Path | None) -> Path:
+    """A `calibration` folder here or beside the model, or else the train split of `data`."""
+    found = list(
+        {path.resolve(): path for path in (model.parent / "calibration", Path("calibration")) if path.is_dir()}.values()
+    )
+    if len(found) > 1:
+        raise UsageError(f"There are two calibration folders. Name one with --calib: {found[0]}, {found[1]}")
+    if found:
+        return found[0]
+    if data and data.suffix.lower() in (".yaml", ".yml"):
+        return data
+    raise UsageError(
+        "INT8 needs about 100 pictures like those that the model will see; no labels. Put them in a folder named "
+        "calibration, or give --calib a folder, a video or a data.yaml."
+    )

@@ -1,0 +1,65 @@
+"""The check that every written model and built engine passes before it takes its name."""
+
+from collections.abc import Iterable, Sequence
+
+import cv2
+import numpy as np
+
+from edgeyolo.agreement import COLLAPSED, agreement
+from edgeyolo.detections import Detections
+from edgeyolo.errors import ModelError
+from edgeyolo.images import Image
+from edgeyolo.runtime.detector import Detector
+from edgeyolo.spec import Shape
+
+CONF = 0.25
+_FEWEST = 10
+"""Where the parent has fewer confident detections than this, its best faint ones stand in."""
+
+
+def detect_each(detector: Detector, images: Iterable[Image]) -> list[Detections]:
+    """Each image's detections."""
+    return list(detector.map(lambda worker, image: worker(image).found, images))
+
+
+def agreement_with(parent: list[Detections], child: list[Detections]) -> tuple[float, bool]:
+    """The agreement from 0 to 100, and whether it rests on faint detections. Both were run with `conf=0`."""
+    scores = np.sort(np.concatenate([found.confidence for found in parent]))
+    conf = min(CONF, float(scores[-_FEWEST:].min(initial=1)))
+    value = agreement(zip(parent, child, strict=True), conf)
+    return 100.0 if value is None else value, conf < CONF
+
+
+def require_agreement(parent: list[Detections], child: list[Detections], what: str) -> float:
+    """The agreement, unless it shows that the child has collapsed."""
+    value, faint = agreement_with(parent, child)
+    if value < (COLLAPSED / 2 if faint else COLLAPSED):  # Among faint boxes, small errors change which one survives.
+        raise ModelError(
+            f"{what} has collapsed: its detections agree with its parent's by only {value:.0f} of 100, so it was not "
+            "kept. For INT8, calibrate on pictures like those it will see, or set --max-drop; otherwise use a wider "
+            "precision."
+        )
+    return value
+
+
+def check_against_parent(parent: Detector, child: Detector, images: Sequence[Image]) -> float:
+    """Run both, opened with `conf=0`, and return their agreement. A collapsed child raises `ModelError`."""
+    what = f"The {child.spec.precision.upper()} model on {child.backend}"
+    return require_agreement(detect_each(parent, images), detect_each(child, images), what)
+
+
+def synthetic_pictures(shape: Shape, count: int = 8) -> list[Image]:
+    """Coloured discs and boxes on a soft background, the same each time: something for any detector to respond to."""
+    random, pictures = np.random.default_rng(0), []
+    for _ in range(count):
+        picture = cv2.resize(random.integers(60, 180, (3, 3, 3), np.uint8), shape[::-1])
+        for index in range(12):
+            x, y = (int(random.integers(side)) for side in shape[::-1])
+            radius = int(min(shape) * random.uniform(0.04, 0.16)) + 1
+            colour = random.choice([20, 235], 3).tolist()
+            if index % 2:
+                cv2.circle(picture, (x, y), radius, colour, cv2.FILLED, cv2.LINE_AA)
+            else:
+                cv2.rectangle(picture, (x - radius, y - radius), (x + radius, y + radius), colour, cv2.FILLED)
+        pictures.append(np.asarray(picture, np.uint8))
+    return pictures
