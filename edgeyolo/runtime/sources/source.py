@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Generator
@@ -11,6 +12,7 @@ from time import monotonic
 
 import numpy as np
 
+from edgeyolo.errors import UsageError
 from edgeyolo.images import Image
 from edgeyolo.runtime.letterbox import Picture
 
@@ -23,6 +25,17 @@ class CameraMode:
     """Width and height."""
     fps: float | None = None
     fourcc: str | None = None
+
+    @classmethod
+    def parse(cls, size: str | None, fps: float | None, fourcc: str | None) -> CameraMode:
+        """From the options as typed."""
+        sides = re.fullmatch(r"([1-9]\d{1,4})[xX\N{MULTIPLICATION SIGN}]([1-9]\d{1,4})", size or "")
+        if size is not None and not sides:
+            raise UsageError(f"--camera-size {size} is not a size. Give width x height, such as 1280x720.")
+        fourcc = fourcc and fourcc.upper().replace("MJPEG", "MJPG")
+        if fourcc is not None and not re.fullmatch("[A-Z0-9]{3,4}", fourcc):
+            raise UsageError(f"--camera-format {fourcc} is not a format. Give a four-letter code: MJPG or YUYV.")
+        return cls((int(sides[1]), int(sides[2])) if sides else None, fps, fourcc)
 
 
 @dataclass(frozen=True)
