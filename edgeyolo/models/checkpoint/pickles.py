@@ -39,7 +39,8 @@ _HARMLESS = re.compile(
     |collections\.(OrderedDict|defaultdict|deque) |copy_?reg\._reconstructor |_codecs\.encode
     |argparse\.Namespace |types\.SimpleNamespace |datetime\.(date|datetime|timedelta|timezone)
     |pathlib(\._local)?\.(Pure)?(Posix|Windows)?Path
-    |numpy\.(dtype|_?core\.multiarray\.(scalar|_reconstruct)) |dill\._dill\.(_load_type|_create_array)
+    |numpy\.(dtype|_?core\.(multiarray\.(scalar|_reconstruct)|numeric\._frombuffer))
+    |dill\._dill\.(_load_type|_create_array)
     |torch\.(Size|device|_utils\._rebuild_(tensor_v[23]|parameter(_with_state)?))
     |torchvision\.transforms\.functional\.InterpolationMode
     |ultralytics(\.yolo)?\.utils\.IterableSimpleNamespace""",
@@ -47,7 +48,18 @@ _HARMLESS = re.compile(
 )
 _STANDARD_LIBRARY = sys.stdlib_module_names | {"commands", "copy_reg"}
 _LITERALS = frozenset(
-    {"BININT", "BININT1", "BININT2", "LONG1", "BINFLOAT", "NONE", "BINBYTES", "SHORT_BINBYTES", "BINBYTES8"}
+    {
+        "BININT",
+        "BININT1",
+        "BININT2",
+        "LONG1",
+        "BINFLOAT",
+        "NONE",
+        "BINBYTES",
+        "SHORT_BINBYTES",
+        "BINBYTES8",
+        "BYTEARRAY8",
+    }
 )
 _TEXTS = frozenset({"BINUNICODE", "SHORT_BINUNICODE", "BINUNICODE8"})
 _EMPTY = {"EMPTY_DICT": dict, "EMPTY_LIST": list, "EMPTY_TUPLE": tuple, "EMPTY_SET": list}

@@ -1,0 +1,63 @@
+"""Released checkpoints against PyTorch, on a photograph."""
+
+import cv2
+import numpy as np
+import pytest
+
+from edgeyolo import ort
+from edgeyolo.images import list_images, read_image
+from edgeyolo.models.loading import load_network
+from edgeyolo.spec import ReadOptions
+
+pytestmark = pytest.mark.parity
+
+
+@pytest.fixture(scope="module")
+def photo(shared):
+    return cv2.resize(read_image(list_images(shared / "coco-calib")[0]), (640, 384))
+
+
+def load(oracle, path):
+    return oracle.torch.load(path, weights_only=False)["model"].float().eval()
+
+
+@pytest.mark.parametrize(("name", "head"), [("yolov8n", None), ("yolo26n", None), ("yolo26n", "one-to-one")])
+def test_ultralytics(oracle, shared, photo, name, head, record_property):
+    path = shared / "models" / f"{name}.pt"
+    model, network = load(oracle, path), load_network(path, ReadOptions(head=head))
+    assert network.spec.names == tuple(model.names.values())
+    record_property("error", oracle.assert_parity(model, network, photo))
+
+
+def test_yolo11_as_the_detector_inside_its_pose_model(oracle, shared, photo, tmp_path, record_property):
+    model = load(oracle, shared / "models" / "yolo11n-pose.pt")
+    head = model.model[-1]
+    model.__class__, head.__class__ = oracle.tasks.DetectionModel, oracle.modules.Detect
+    del head.cv4
+    record_property("error", oracle.assert_parity(model, load_network(oracle.save(model, tmp_path / "11.pt")), photo))
+
+
+def test_original_yolov5_raw_outputs(oracle, shared, photo, record_property):
+    path = shared / "models" / "yolov5n.pt"
+    network = load_network(path)
+    with oracle.torch.no_grad():
+        expected = oracle.load_yolov5(path)(oracle.as_input(photo))
+    values, errors = oracle.run(network, photo)[0], []
+    for level, raw in zip(network.head.levels, expected, strict=True):
+        cells = raw[0, 0].numel()
+        parts = [values[name].reshape(3, -1, cells) for name in (level.box, level.obj, level.cls)]
+        errors.append(oracle.assert_close(np.hstack(parts).reshape(-1, cells).T, raw.reshape(-1, cells).T))
+    record_property("error", max(errors))
+
+
+def test_original_yolov5_decode_against_its_own_export(oracle, shared, photo):
+    """That export is float16, which sets the tolerances."""
+    square = cv2.resize(photo, (640, 640))
+    session = ort.open_session(shared / "models" / "yolov5n-fp16.onnx")
+    rows = session.run(None, {"images": oracle.as_input(square).numpy().astype(np.float16)})[0][0].astype(np.float32)
+    levels = np.split(rows, np.cumsum([3 * 80 * 80, 3 * 40 * 40]))
+    rows = np.concatenate([level.reshape(3, -1, 85).transpose(1, 0, 2).reshape(-1, 85) for level in levels])
+    _, boxes, scores = oracle.run(load_network(shared / "models" / "yolov5n.pt"), square)
+    assert scores.max() > 0.25
+    np.testing.assert_allclose(scores, rows[:, 4:5] * rows[:, 5:], atol=0.01)
+    np.testing.assert_allclose(boxes, oracle.corners(rows), atol=4)
