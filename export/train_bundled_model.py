@@ -25,12 +25,13 @@ from edgeyolo.models.stored import to_model
 from edgeyolo.spec import ModelSpec
 
 SIDE = 192
-GRID = Grid(side=6, predictors=2, classes=len(scenes.NAMES), order="cell")
+# One predictor: in a head this small, two share their hidden units and both give looser boxes.
+GRID = Grid(side=6, predictors=1, classes=len(scenes.NAMES), order="cell")
 CELLS = GRID.side**2
 SPEC = ModelSpec(GRID.classes, scenes.NAMES, (SIDE, SIDE), resizable=False, family="YOLOv1", recognised_by="metadata")
-CONVOLUTIONS = (16, 2), (32, 2), (32, 1), (32, 2), (48, 2), (48, 1), (48, 2), (16, 1)  # Channels and stride, 3 x 3.
+CONVOLUTIONS = (16, 2), (32, 2), (32, 1), (48, 2), (48, 1), (48, 2), (48, 1), (64, 2), (16, 1)  # Channels and stride.
 HIDDEN = 10  # Units for each cell in the first fully connected layer.
-SHARED_FOR = 0.75  # The part of training during which all cells share their fully connected weights.
+SETTLE = 0.85  # After this part of training, batch norm is frozen and the cells stop sharing their dense weights.
 
 
 def example(number):
@@ -82,8 +83,7 @@ class GridYolo(nn.Module):
         self.hidden = nn.Sequential(FullyConnected(channels, HIDDEN), nn.BatchNorm2d(HIDDEN), nn.SiLU())
         nn.init.ones_(self.hidden[1].bias)  # So few units must all start where SiLU passes a signal.
         self.last = FullyConnected(HIDDEN, GRID.size // CELLS)
-        # One predictor starts with small boxes and one with large, so that each has parts to be responsible for.
-        start = [0.5, 0.5, 0.35, 0.35, 0, 0.5, 0.5, 0.5, 0.5, 0, *[1 / GRID.classes] * GRID.classes]
+        start = [0.5, 0.5, 0.45, 0.45, 0] * GRID.predictors + [1 / GRID.classes] * GRID.classes
         self.bias = nn.Parameter(torch.tensor(start))
 
     def forward(self, bgr):
@@ -115,10 +115,11 @@ def train(images, truths, steps, batch, seed):
     def rate(step):
         return min(1, (step + 1) / 200) * (1 + math.cos(math.pi * step / steps)) / 2
 
-    rates = [rate, rate, lambda step: rate(step) * (step >= SHARED_FOR * steps)]
+    rates = [rate, rate, lambda step: rate(step) * (step >= SETTLE * steps)]
     schedule = torch.optim.lr_scheduler.LambdaLR(optimiser, rates)
     start = time.monotonic()
     for step in range(1, steps + 1):
+        model.train(step < SETTLE * steps)
         chosen = random.integers(len(images), size=batch)
         bgr = images[torch.from_numpy(chosen).to(device)] / 255
         exposure, noise = torch.rand(2, batch, 1, 1, 1, device=device)
@@ -165,8 +166,8 @@ def to_network(model, sample):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("out", type=Path, help="the ONNX file to write")
-    parser.add_argument("--scenes", type=int, default=80_000)
-    parser.add_argument("--steps", type=int, default=12_000)
+    parser.add_argument("--scenes", type=int, default=60_000)
+    parser.add_argument("--steps", type=int, default=9_000)
     parser.add_argument("--batch", type=int, default=256)
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
