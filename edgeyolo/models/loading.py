@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from edgeyolo.errors import ModelError
+from edgeyolo.models.weight_files import external_files
 from edgeyolo.spec import ReadOptions
 
 if TYPE_CHECKING:
@@ -26,7 +27,7 @@ def model_files(path: Path) -> list[Path]:
     if path.suffix.lower() not in READERS:
         raise ModelError(f"{path} is not a model that edgeyolo reads. Give a {', '.join(READERS)} or .engine file.")
     if path.suffix.lower() not in _DARKNET_PAIR:
-        return [path]
+        return [path, *(external_files(path) if path.suffix.lower() == ".onnx" else ())]
     pair = [path if path.suffix.lower() == suffix else path.with_suffix(suffix) for suffix in _DARKNET_PAIR]
     for file in pair:
         if not file.is_file():
