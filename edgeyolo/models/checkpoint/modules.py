@@ -133,7 +133,7 @@ class Module:
 
     def integers(self, name: str, least: int = 1, default: int | None = None) -> list[int]:
         """An attribute that is a whole number, or a short list of them."""
-        value = self.attributes.get(name, default)
+        value: Any = self.attributes.get(name, default)
         values = value if isinstance(value, list | tuple) else [value]
         if not 0 < len(values) <= 64 or not all(type(item) is int and least <= item <= 1 << 16 for item in values):
             raise self.odd(name)

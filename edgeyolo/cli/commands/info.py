@@ -1,0 +1,122 @@
+"""`edgeyolo info`."""
+
+import json
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from edgeyolo.cli import options
+from edgeyolo.errors import EdgeYoloError
+from edgeyolo.spec import ModelSpec, ReadOptions, format_shape
+
+_FORMATS = {".pt": "checkpoint", ".cfg": "darknet", ".weights": "darknet", ".onnx": "onnx", ".engine": "engine"}
+_NAMES_SHOWN = 100
+
+
+def command(
+    model: options.Model,
+    family: options.Family = None,
+    names: options.Names = None,
+    head: options.Head = None,
+    as_json: options.Json = False,
+) -> None:
+    """Say what a model file is, how it was recognised, and whether it can run here."""
+    from edgeyolo.models.names import read_names
+    from edgeyolo.runtime.backends import is_engine, why_not_tensorrt
+
+    wanted = ReadOptions(family, read_names(names), head)
+    facts = {
+        "path": str(model),
+        "format": _FORMATS.get(model.suffix.lower()),
+        **(_engine_facts if is_engine(model) else _network_facts)(model, wanted),
+    }
+    facts["runs_on"]["tensorrt"] = _verdict(why_not_tensorrt(model))
+    if as_json:
+        print(json.dumps(facts, indent=2))
+        return
+    for label, text in _lines(facts):
+        print(f"{label:<15}{''.join(char if char.isprintable() else ' ' for char in text)}")
+
+
+def _verdict(obstacle: str | None) -> dict[str, Any]:
+    return {"usable": obstacle is None, "reason": obstacle}
+
+
+def _network_facts(path: Path, wanted: ReadOptions) -> dict[str, Any]:
+    import numpy as np
+
+    from edgeyolo.models.loading import load_network, model_files
+    from edgeyolo.runtime.detector import Detector
+
+    network = load_network(path, wanted)
+    spec, obstacle = network.spec, None
+    shape = spec.input_shape(2 * spec.stride) if spec.resizable else spec.shape
+    try:
+        with Detector(network, imgsz=shape) as detector:
+            detector(np.zeros((*shape, 3), np.uint8))
+    except EdgeYoloError as error:
+        obstacle = str(error)
+    return {
+        "size_bytes": sum(file.stat().st_size for file in model_files(path)),
+        **_spec_facts(spec),
+        "output_strides": [level.stride for level in network.head.levels],
+        "runs_on": {"cpu": _verdict(obstacle) | {"simulated": spec.simulated_on_cpu}},
+    }
+
+
+def _engine_facts(path: Path, wanted: ReadOptions) -> dict[str, Any]:
+    from dataclasses import replace
+
+    from edgeyolo.runtime.backends import describe_engine
+
+    spec, origin = describe_engine(path)
+    return {
+        "size_bytes": path.stat().st_size,
+        **(_spec_facts(replace(spec, names=wanted.names or spec.names)) if spec else {}),
+        "built_with": origin,
+        "runs_on": {"cpu": _verdict("An engine needs TensorRT.") | {"simulated": False}},
+    }
+
+
+def _spec_facts(spec: ModelSpec) -> dict[str, Any]:
+    facts = spec.to_dict()
+    if made := facts["quantisation"]:
+        made["calibration_images"] = len(made.pop("fingerprints"))
+    return facts
+
+
+def _lines(facts: dict[str, Any]) -> Iterator[tuple[str, str]]:
+    yield "File", f"{facts['path']} ({facts['format']}, {facts['size_bytes'] / 1e6:.1f} MB)"
+    if "shape" in facts:
+        yield from _model_lines(facts)
+    else:
+        yield "Family", "unknown: this is a bare plan, with no description beside it"
+    if "built_with" in facts:
+        yield "Built with", facts["built_with"] or "not recorded"
+    for label, key in (("CPU", "cpu"), ("TensorRT", "tensorrt")):
+        verdict = facts["runs_on"][key]
+        yes = "yes, as a simulation that shows its accuracy but not its speed" if verdict.get("simulated") else "yes"
+        yield label, yes if verdict["usable"] else f"no. {verdict['reason']}"
+
+
+def _model_lines(facts: dict[str, Any]) -> Iterator[tuple[str, str]]:
+    yield "Family", facts["family"]
+    yield "Recognised by", facts["recognised_by"]
+    precision = facts["precision"].upper()
+    if made := facts["quantisation"]:
+        precision += f", laid out for {made['layout']}, calibrated on {made['calibration_images']} images"
+    yield "Precision", precision
+    if made and made["float_layers"]:
+        yield "Left in float", ", ".join(made["float_layers"])
+    sizes = f", or any multiple of {facts['stride']}" if facts["resizable"] else " only"
+    yield "Input", f"{format_shape(facts['shape'])}{sizes}"
+    padded = f"padded with {facts['pad_value']}, placed at the {facts['placement']}"
+    yield "Pictures", "stretched" if facts["placement"] == "stretch" else padded
+    strides = ", ".join(f"{stride:g}" for stride in facts.get("output_strides", ()))
+    yield (
+        "Output",
+        ("NMS-free boxes" if facts["nms_free"] else "boxes for NMS") + (strides and f", from strides {strides}"),
+    )
+    names = facts["names"] or ["no names in the file; give them with --names"]
+    more = ", ... (--json lists all)" if len(names) > _NAMES_SHOWN else ""
+    yield "Classes", f"{facts['num_classes']}: {', '.join(names[:_NAMES_SHOWN])}{more}"
