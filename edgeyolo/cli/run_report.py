@@ -13,8 +13,7 @@ from edgeyolo.runtime.sources import Source
 class Listing(Sink):
     """The output when no other is asked for: a line for each image, and for each change in what a video shows."""
 
-    def __init__(self, names: Sequence[str]) -> None:
-        self._names = names
+    def __init__(self) -> None:
         self._shown: dict[Source, Counter[int]] = {}
 
     def write(self, shot: Shot) -> None:
@@ -22,7 +21,7 @@ class Listing(Sink):
         if frame.source.still or counts != self._shown.get(frame.source):
             self._shown[frame.source] = counts
             place = frame.name if frame.source.still else f"{frame.name} at {frame.time_s:.2f} s"
-            found = ", ".join(f"{count} {self._names[class_id]}" for class_id, count in counts.most_common())
+            found = ", ".join(f"{count} {name}" for name, count in shot.by_name(counts).items())
             line = f"{place}: {found or 'nothing'}".encode(sys.stdout.encoding, "backslashreplace")
             with writing("standard output"):
                 print(line.decode(sys.stdout.encoding), flush=True)

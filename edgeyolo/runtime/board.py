@@ -43,6 +43,12 @@ class Board:
     clocks_pinned: bool | None
     """Whether the GPU is held at its highest clock, as `jetson_clocks` does."""
 
+    @property
+    def power(self) -> str:
+        """The two settings that decide a Jetson's speed, for people to read."""
+        clocks = {True: "clocks pinned", False: "clocks free", None: None}[self.clocks_pinned]
+        return ", ".join(filter(None, (self.power_mode, clocks)))
+
 
 def describe() -> Board:
     """This machine."""
@@ -53,7 +59,9 @@ def describe() -> Board:
         l4t = f"{release[1]}.{release[2]}{release[3]}"
         jetpack = _JETPACK.get(f"{release[1]}.{release[2]}") or _JETPACK.get(release[1])
     if mode := re.search(r"pmode:(\d+)", _read(ROOT / "var/lib/nvpmodel/status")):
-        named = re.search(rf"^< *POWER_MODEL +ID={int(mode[1])} +NAME=([^\s>]+)", _read(ROOT / "etc/nvpmodel.conf"), re.M)
+        named = re.search(
+            rf"^< *POWER_MODEL +ID={int(mode[1])} +NAME=([^\s>]+)", _read(ROOT / "etc/nvpmodel.conf"), re.M
+        )
         power_mode = named[1] if named else f"mode {int(mode[1])}"
     for gpu in ROOT.glob("sys/class/devfreq/*"):
         if re.search("gpu|ga10b|gv11b", gpu.name) and (highest := _number(gpu / "max_freq")):
@@ -86,3 +94,9 @@ def temperature_c() -> float | None:
     """The hottest thermal zone."""
     readings = (_number(zone) for zone in ROOT.glob("sys/class/thermal/thermal_zone*/temp"))
     return max((value / 1e3 for value in readings if value is not None and value / 1e3 > _ZONE_OFF_C), default=None)
+
+
+def peak_memory_mb() -> float | None:
+    """The most memory that this process has had resident."""
+    peak = re.search(r"VmHWM:\s*(\d+) kB", _read(Path("/proc/self/status")))
+    return int(peak[1]) * 1024 / 1e6 if peak else None

@@ -60,12 +60,20 @@ def command(
     with (
         Session(sources, outputs, protected=protected) as session,
         Detector(
-            model, conf=conf, iou=iou, imgsz=imgsz, classes=classes, target=target, family=family, names=names, head=head
+            model,
+            conf=conf,
+            iou=iou,
+            imgsz=imgsz,
+            classes=classes,
+            target=target,
+            family=family,
+            names=names,
+            head=head,
         ) as detector,
     ):
         listed = not (show or save or jsonl or serve or mqtt)
         if listed:
-            session.add(Listing(detector.names))
+            session.add(Listing())
         scrolling = (listed or str(jsonl) == "-") and sys.stdout.isatty()
         with stop_on_signals() as stop, nullcontext(silent) if scrolling else progress_bar() as progress:
             session.run(detector, stop, progress)

@@ -31,9 +31,17 @@ def draw(image: Image, found: Detections, names: Sequence[str]) -> Image:
             cv2.rectangle(image, (x, y, line, bottom - top), _colour(class_id), cv2.FILLED)
         for x, y in ((left, top), (left, bottom - line)):
             cv2.rectangle(image, (x, y, right - left, line), _colour(class_id), cv2.FILLED)
-    for (left, top, _, _), confidence, class_id in reversed(rows):
+    placed: list[tuple[int, int, Image]] = []
+    for (left, top, _, bottom), confidence, class_id in rows:
         label = _label(names[class_id], class_id, f"{confidence:.2f}", height)
-        x, y = max(0, min(left, image.shape[1] - label.shape[1])), top - height if top >= height else max(0, top)
+        x = max(0, min(left, image.shape[1] - label.shape[1]))
+        taken = [y for other, y, text in placed if other - label.shape[1] < x < other + text.shape[1]]
+        # Above the box, or else inside it or below it, where that hides no other label.
+        spots = [y for y in (top - height, top, bottom, top - 2 * height) if 0 <= y <= image.shape[0] - height] or [0]
+        placed.append(
+            (x, next((y for y in spots if all(abs(y - other) > height - 4 for other in taken)), spots[0]), label)
+        )
+    for x, y, label in reversed(placed):
         place = image[y : y + height, x : x + label.shape[1]]
         place[:] = label[: place.shape[0], : place.shape[1]]
     return image
@@ -53,7 +61,7 @@ def _label(name: str, class_id: int, score: str, height: int) -> Image:
         _warn_of_font(name, class_id)
         title = render(str(class_id), height)
     parts = [part for part in (title, render(score, height), np.zeros((height, height // 4))) if part is not None]
-    ink = np.hstack(parts)[..., None] / 255
+    ink = np.hstack(parts).astype(np.float32)[..., None] / 255
     colour = np.array(_colour(class_id))
     pen = 0 if colour @ (0.114, 0.587, 0.299) > 135 else 255
     label: Image = (colour + (pen - colour) * ink).astype(np.uint8)
@@ -62,4 +70,6 @@ def _label(name: str, class_id: int, score: str, height: int) -> Image:
 
 @cache
 def _warn_of_font(name: str, class_id: int) -> None:
-    logger.warning("No font here can write %r, so it is drawn as %d. Install one: apt install fonts-noto", name, class_id)
+    logger.warning(
+        "No font here can write %r, so it is drawn as %d. Install one: apt install fonts-noto", name, class_id
+    )

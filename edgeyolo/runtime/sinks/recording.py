@@ -23,7 +23,6 @@ _MUXERS = {
 }
 # `zerolatency` holds no frame back.
 _X264 = {"preset": "superfast", "tune": "zerolatency", "crf": "23", "g": "60"}
-_TICK = Fraction(1, 90_000)
 _STILLS_FPS = 10
 _BT601 = 6  # AVCOL_SPC_SMPTE170M, which OpenCV converts to. Untagged, browsers would take HD for BT.709.
 
@@ -35,7 +34,9 @@ class Recording(Sink):
         self._path, self._live = path, live
         self._file: OutputFile | None = None
         self._muxed = _Pipe()
-        self._origin_s, self._pts, self._step = 0.0, -1, round(1 / _STILLS_FPS / _TICK)
+        # A frame's duration has 31 bits, and in a live recording one frame lasts as long as an outage does.
+        self._tick = Fraction(1, 1000 if live else 90_000)
+        self._origin_s, self._pts, self._step = 0.0, -1, round(1 / _STILLS_FPS / self._tick)
 
     def write(self, shot: Shot) -> None:
         image, frame = shot.annotated(), shot.frame
@@ -44,11 +45,11 @@ class Recording(Sink):
             self._open(image.shape[0], image.shape[1])
             self._origin_s = time_s
             self._file = OutputFile(self._path, live=self._live)
-        pts = max(self._pts + 1, round((time_s - self._origin_s) / _TICK))
+        pts = max(self._pts + 1, round((time_s - self._origin_s) / self._tick))
         self._step, self._pts = pts - self._pts if pts else self._step, pts
         yuv = cv2.cvtColor(_fit(image, self._stream.height, self._stream.width), cv2.COLOR_BGR2YUV_I420)
         picture = av.VideoFrame.from_ndarray(np.asarray(yuv, np.uint8), format="yuv420p")
-        picture.pts, picture.time_base = pts, _TICK
+        picture.pts, picture.time_base = pts, self._tick
         for packet in self._stream.encode(picture):
             packet.duration = self._step  # Counts for the last frame only; the others last until the next.
             self._container.mux(packet)
@@ -67,12 +68,17 @@ class Recording(Sink):
 
     def _open(self, height: int, width: int) -> None:
         muxer, options = _MUXERS[self._path.suffix.lower()]
-        self._container = av.open(self._muxed, "w", muxer, container_options={**options, "flush_packets": "1"})
+        options = {**options, "flush_packets": "1"}
+        if self._live and "movflags" in options:
+            # The trailer lists every fragment, so writing one means holding that list in memory for months.
+            options["movflags"] += "+skip_trailer"
+            options["video_track_timescale"] = str(self._tick.denominator)
+        self._container = av.open(self._muxed, "w", muxer, container_options=options)
         self._stream: Any = self._container.add_stream("libx264", 30, _X264)
         # 4:2:0, the one format that every browser plays, needs even sides.
         self._stream.height, self._stream.width = height + height % 2, width + width % 2
         self._stream.pix_fmt = "yuv420p"
-        self._stream.time_base = self._stream.codec_context.time_base = _TICK
+        self._stream.time_base = self._stream.codec_context.time_base = self._tick
         self._stream.codec_context.colorspace = _BT601
 
 

@@ -4,6 +4,7 @@ import json
 import threading
 import time
 from abc import ABC, abstractmethod
+from collections import Counter
 from collections.abc import Sequence
 from enum import Enum, auto
 from functools import cached_property
@@ -18,7 +19,7 @@ class Shot:
     """A result in the forms that outputs need. Each form is made on first use, and only once."""
 
     def __init__(self, detected: Detected, names: Sequence[str]) -> None:
-        self.frame, self.found = detected.frame, detected.result.found
+        self.detected, self.frame, self.found = detected, detected.frame, detected.result.found
         self._names = names
         self._annotated: Image | None = None
         self._drawing = threading.Lock()
@@ -31,6 +32,13 @@ class Shot:
             if self._annotated is None:
                 self._annotated = draw(self.frame.bgr(), self.found, self._names)
             return self._annotated
+
+    def by_name(self, counts: Counter[int]) -> dict[str, int]:
+        """Counts by class number as counts by name, the largest first."""
+        named: Counter[str] = Counter()
+        for class_id, count in counts.items():
+            named[self._names[class_id]] += count
+        return dict(named.most_common())
 
     @cached_property
     def json(self) -> bytes:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from functools import cache
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import cv2
 import numpy as np
@@ -59,7 +59,7 @@ class DecodedFrame:
         planes: list[NDArray[Any]] = []
         for stored in frame.planes:
             strides = stored.line_size, sample.itemsize
-            plane: NDArray[Any] = np.ndarray((stored.height, stored.width), sample, stored, strides=strides)
+            plane: NDArray[Any] = np.ndarray((stored.height, stored.width), sample, cast(Any, stored), strides=strides)
             if (stored.width, stored.height) != size:
                 plane = cv2.resize(plane, size, interpolation=cv2.INTER_LINEAR)
             planes.append(cv2.convertScaleAbs(plane, alpha=0.5**extra_bits) if extra_bits else plane)

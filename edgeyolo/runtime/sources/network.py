@@ -60,7 +60,7 @@ class NetworkStream:
             raise InputError(f"{self._name} holds no video. Give the address of the video stream itself.")
         stream = container.streams.video[0]
         mode = stream.codec_context.name
-        if container.duration and container.size > 0:
+        if container.duration and (container.size or 0) > 0:
             for time_s, picture in decode_all(container, self._name):
                 yield Capture(picture, mode, time_s)
             return

@@ -92,7 +92,9 @@ def decode_all(container: InputContainer, name: str) -> Generator[tuple[float, D
                 "Copy it again, or keep what is there with: ffmpeg -i VIDEO -c copy mended.mp4"
             )
     if damaged:
-        logger.warning("%s is damaged: %d of its %d frames cannot be decoded and were left out.", name, damaged, packets)
+        logger.warning(
+            "%s is damaged: %d of its %d frames cannot be decoded and were left out.", name, damaged, packets
+        )
 
 
 def _unreadable(name: object, reason: str | None) -> InputError:
