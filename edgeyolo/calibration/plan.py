@@ -111,11 +111,9 @@ class Planner:
 
     def _round(self, layer: Layer) -> Rounded:
         weight, bias = self.network.graph.conv_parameters(layer.conv)
-        # Without VNNI, x86 adds pairs of products in 16 bits, which 7-bit weights cannot overflow. Depthwise does not.
-        limit = 63 if self.layout == "cpu" and weight.shape[1] > 1 else 127
-        return round_weights(
-            weight, bias, layer.conv.attrs.get("group", 1), self._statistics.moments[layer.name], limit
-        )
+        groups = layer.conv.attrs.get("group", 1)
+        paired = self.layout == "cpu" and not groups == len(weight) == weight.shape[1] * groups  # Depthwise is exempt.
+        return round_weights(weight, bias, groups, self._statistics.moments[layer.name], paired=paired)
 
     def _cpu_reads(self, layers: list[Layer]) -> dict[Node, tuple[str, ...]]:
         """Whole layers, and the nodes between them, so that values stay integers from one convolution to the next."""

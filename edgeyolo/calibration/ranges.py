@@ -15,7 +15,7 @@ _CENTRES = np.nan_to_num(
 ).astype(np.float64)
 SMALLEST_SCALE = 2.0**-14
 """The smallest normal float16. TensorRT refuses a scale that underflows."""
-_CLIP_WEIGHT = 8.0
+_CLIP_WEIGHT = 2.0
 """Rounding errors cancel, but clipped values all err one way, and new images bring larger ones."""
 
 

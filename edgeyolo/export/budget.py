@@ -22,8 +22,10 @@ from edgeyolo.runtime.detector import Detector
 
 logger = logging.getLogger(__name__)
 
-ACCEPTED_ERROR = 0.25
-"""The expected error above which a default export moves layers to float."""
+_ACCEPTED_ERROR = 0.2
+"""Above this expected error, a default export moves layers to float whatever that costs."""
+_PRICE = {"cpu": 1.5, "tensorrt": 0.4}
+"""The error that all the work in float would have to remove to be worth its time. FP16 on a GPU costs far less."""
 _STEP = 0.6
 """Each plan that a search tries has at most this much of the error of the one before."""
 
@@ -31,11 +33,19 @@ Measure = Callable[[Network], Drop]
 
 
 def default_plan(planner: Planner) -> Plan:
-    """The fastest plan whose expected error is small."""
-    for plan in ladder(planner):
-        if plan.error <= ACCEPTED_ERROR:
+    """The best trade of expected error against time, among the plans whose error is small."""
+
+    def time_cost(plan: Plan) -> float:
+        return _PRICE[planner.layout] * planner.float_share(plan.float_layers)
+
+    plans = ladder(planner)
+    best = next(plans)
+    for plan in plans:
+        if best.error > _ACCEPTED_ERROR or plan.error + time_cost(plan) < best.error + time_cost(best):
+            best = plan
+        elif time_cost(plan) > best.error / 2 + time_cost(best):  # No later plan will halve the error for so little.
             break
-    return plan
+    return best
 
 
 @dataclass(frozen=True)
@@ -81,11 +91,11 @@ class Budget:
 
 
 def _rungs(planner: Planner) -> Iterator[Plan]:
-    last = None
+    yield (last := default_plan(planner))
     for plan in ladder(planner):
-        if plan.error <= (last.error * _STEP if last else ACCEPTED_ERROR):
+        if plan.error <= last.error * _STEP:
             yield (last := plan)
-    if plan is not last:
+    if plan.float_layers > last.float_layers:
         yield plan
 
 
