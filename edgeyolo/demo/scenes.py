@@ -22,7 +22,7 @@ SIDE = 448
 """The height and width of every scene."""
 TRAINING_SEEDS = 2**40
 """The bundled model learned from seeds that start here, so it has seen no scene with a lower one."""
-FPS = 30
+_FPS = 30
 _SPEED = 6  # Pixels a frame.
 _LEAD = 40  # Belt on each side of the view, so that parts are cut by its edges.
 _LEAST_VISIBLE = 0.4  # A part with less of itself in view has no box.
@@ -75,7 +75,7 @@ def write_dataset(folder: Path, seeds: Iterable[int]) -> Path:
 def write_video(path: Path, seed: int, frames: int) -> None:
     """Write `belt` as an .mp4 file."""
     with atomic_path(path) as scratch:
-        writer = cv2.VideoWriter(str(scratch), cv2.VideoWriter.fourcc(*"mp4v"), FPS, (SIDE, SIDE))
+        writer = cv2.VideoWriter(str(scratch), cv2.VideoWriter.fourcc(*"mp4v"), _FPS, (SIDE, SIDE))
         if not writer.isOpened():
             raise OutputError(f"Cannot write {path} as a video. Choose an .mp4 file in a writable place.")
         try:
@@ -136,7 +136,8 @@ def _scatter_parts(strip: Image, random: Generator) -> list[_Placed]:
     light = complex(np.exp(2j * np.pi * random.random()))
     fall = -light * random.uniform(2, 6)
     shift = np.array([[1, 0, fall.real], [0, 1, fall.imag]])
-    placed, taken = [], []
+    placed = []
+    taken: list[tuple[complex, int]] = []
     for _ in range(round(random.uniform(0.008, 0.04) * strip.shape[1])):
         class_id = int(random.integers(len(NAMES)))
         radius = parts.random_radius(class_id, random)
