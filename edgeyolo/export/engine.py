@@ -1,14 +1,12 @@
 """Building a TensorRT engine file from any model."""
 
-import re
 from collections.abc import Sequence
-from contextlib import suppress
 from pathlib import Path
 
 from edgeyolo.errors import UsageError
-from edgeyolo.files import StrPath, atomic_path
+from edgeyolo.files import StrPath, require_writable
 from edgeyolo.images import Image
-from edgeyolo.models.loading import load_network, model_files
+from edgeyolo.models.loading import load_network, model_files, source_name
 from edgeyolo.models.names import read_names
 from edgeyolo.progress import Progress, silent
 from edgeyolo.runtime.backends import is_engine
@@ -47,19 +45,7 @@ def build_engine(
     refuse_cpu_only(path)
     host = current_host()
     network = load_network(path, ReadOptions(family, read_names(names), head))
-    name = re.sub(r"\.(fp32|fp16|int8\.trt)$", "", path.stem)
-    target = Path(path.parent if out is None else out, f"{name}.{network.spec.precision}.engine")
-    _require_writable(target)
+    target = Path(path.parent if out is None else out, f"{source_name(path)}.{network.spec.precision}.engine")
+    require_writable(target)
     compile_network(network, network.spec.input_shape(size), host, images, progress).save(target, path)
     return target
-
-
-def _require_writable(target: Path) -> None:
-    """Find out now, and not after minutes of building."""
-    with suppress(_Undo), atomic_path(target) as scratch:
-        scratch.touch()
-        raise _Undo
-
-
-class _Undo(Exception):
-    pass

@@ -11,6 +11,7 @@ import numpy as np
 import onnx
 
 from edgeyolo.models.graph import FLOAT, FLOAT16, Array, Graph, Node
+from edgeyolo.models.layers import copied_inputs
 from edgeyolo.runtime.backends.tensorrt.qdq import DQ, Fault, Q, faults, opset_of, output_axis, summarise
 from edgeyolo.spec import OUTPUTS
 
@@ -19,6 +20,7 @@ OPSETS = range(9, 21)
 """Those that TensorRT 10.3 reads."""
 
 _ACTIVATIONS = frozenset({"Clip", "HardSwish", "LeakyRelu", "Mish", "Relu"})
+_TIED = ("Concat", "MaxPool", "Resize")
 _COPIES = frozenset({"Concat", "Gather", "Identity", "Reshape", "Slice", "Split", "Squeeze", "Transpose", "Unsqueeze"})
 
 
@@ -176,11 +178,11 @@ def _resizes(view: _View) -> Iterator[Fault]:
 
 def _ties(view: _View) -> Iterator[Fault]:
     groups: dict[str, set[str]] = {}
-    for node in view.nodes("Concat", "MaxPool"):
-        members = [view.source(name) for name in (*node.inputs, node.output)]
+    for node in view.nodes(*_TIED):
+        members = [view.source(name) for name in (*copied_inputs(node), node.output)]
         joined = set(members).union(*(groups.get(name, ()) for name in members))
         groups.update(dict.fromkeys(joined, joined))
-    for node in view.nodes("Concat", "MaxPool"):
+    for node in view.nodes(*_TIED):
         readers = chain.from_iterable(view.consumers[name] for name in groups[node.output])
         if len({view.scale(reader) for reader in readers if reader.op == Q}) > 1:
             yield f"the tensors on the two sides of a {node.op} do not share one scale", node

@@ -3,7 +3,7 @@
 import logging
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import nullcontext, suppress
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +11,7 @@ from edgeyolo.errors import DeviceError, ModelError, OutputError
 from edgeyolo.files import cache_dir, digest, write_atomic
 from edgeyolo.progress import Progress, silent
 from edgeyolo.runtime.backends.tensorrt.cuda import Gpu
-from edgeyolo.runtime.backends.tensorrt.host import Library, describe
+from edgeyolo.runtime.backends.tensorrt.host import Host
 
 logger = logging.getLogger(__name__)
 
@@ -20,10 +20,9 @@ CACHE_VERSION = 1
 STAGE = "Building the engine"
 
 
-def cache_folder(library: Library, gpu: Gpu) -> Path:
+def cache_folder(host: Host) -> Path:
     """Where engines and tactic timings are kept. Both hold for one TensorRT version and one model of GPU only."""
-    machine = digest(describe(library.version, gpu.name, gpu.architecture))[:16]
-    return cache_dir() / f"tensorrt-v{CACHE_VERSION}" / machine
+    return cache_dir() / f"tensorrt-v{CACHE_VERSION}" / digest(str(host))[:16]
 
 
 def workspace_bytes(gpu: Gpu) -> int:
@@ -31,13 +30,13 @@ def workspace_bytes(gpu: Gpu) -> int:
     return min(gpu.memory_bytes // (8 if gpu.integrated else 4), 4 << 30)
 
 
-def build_plan(model: bytes, library: Library, gpu: Gpu | None, progress: Progress = silent) -> bytes:
-    """The plan for a serialised graph. Only TensorRT-RTX can do without the GPU."""
+def build_plan(model: bytes, host: Host, progress: Progress = silent) -> bytes:
+    """The plan for a serialised graph."""
     cancelled = threading.Event()
 
     def build() -> bytes:
-        with gpu.current() if gpu else nullcontext():
-            return _build(model, library, gpu, _monitor(library.trt, progress, cancelled))
+        with host.gpu.current():
+            return _build(model, host, _monitor(host.library.trt, progress, cancelled))
 
     # Python would hold back Ctrl-C for the minutes that the call takes, or raise it in a callback that swallows it.
     with ThreadPoolExecutor(1, "edgeyolo-build") as pool:
@@ -47,8 +46,8 @@ def build_plan(model: bytes, library: Library, gpu: Gpu | None, progress: Progre
             cancelled.set()
 
 
-def _build(model: bytes, library: Library, gpu: Gpu | None, monitor: Any) -> bytes:
-    trt = library.trt
+def _build(model: bytes, host: Host, monitor: Any) -> bytes:
+    library, trt, timings_file = host.library, host.library.trt, cache_folder(host) / "timings"
     with library.errors() as errors:
         try:
             builder = trt.Builder(library.log)
@@ -65,21 +64,18 @@ def _build(model: bytes, library: Library, gpu: Gpu | None, monitor: Any) -> byt
         config = builder.create_builder_config()
         config.progress_monitor = monitor
         config.profiling_verbosity = trt.ProfilingVerbosity.DETAILED  # Lets trtexec show each layer's precision.
-        if gpu:
-            config.set_memory_pool_limit(trt.MemoryPoolType.WORKSPACE, workspace_bytes(gpu))
-        # TensorRT-RTX times nothing while it builds.
-        timings_file = cache_folder(library, gpu) / "timings" if gpu and not library.is_rtx else None
-        timings = _load_timings(config, timings_file) if timings_file else None
+        config.set_memory_pool_limit(trt.MemoryPoolType.WORKSPACE, workspace_bytes(host.gpu))
+        timings = _load_timings(config, timings_file)
         errors.clear()
         plan = builder.build_serialized_network(network, config)
     if plan is None:
         remedy = "Close other programs that use the GPU, try a smaller --imgsz, or run it with --target cpu."
         if any("checkLinks" in line for line in errors):
-            remedy = "This fault of TensorRT 10.3 is gone in 10.7: install that, or use the FP16 model."
+            remedy = "This is a known fault of TensorRT 10.3: install 10.7, or use the FP16 model."
         raise DeviceError(
             "\n  ".join([f"TensorRT {library.version} could not build the engine.", *errors[-3:], remedy])
         )
-    if timings_file and timings:
+    if timings is not None:
         content = bytes(timings.serialize())
         try:
             write_atomic(timings_file, digest(content).encode() + content)

@@ -7,12 +7,11 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
-import cv2
 import numpy as np
 import onnx
 from google.protobuf.message import DecodeError
 
-from edgeyolo.errors import ModelError, OutputError
+from edgeyolo.errors import DeviceError, ModelError, OutputError
 from edgeyolo.files import digest
 from edgeyolo.images import Image
 from edgeyolo.models.graph import Graph
@@ -25,9 +24,11 @@ from edgeyolo.runtime.backends.tensorrt import qdq
 from edgeyolo.runtime.backends.tensorrt.backend import GraphRunner, Program, TensorRtBackend
 from edgeyolo.runtime.backends.tensorrt.builder import build_plan, cache_folder
 from edgeyolo.runtime.backends.tensorrt.engine_file import Origin, read_engine, write_engine
-from edgeyolo.runtime.backends.tensorrt.execution import Engine
+from edgeyolo.runtime.backends.tensorrt.execution import Engine, PlanError
 from edgeyolo.runtime.backends.tensorrt.host import Host, current_host
 from edgeyolo.runtime.backends.tensorrt.loading import engine_backend
+from edgeyolo.runtime.check import check_against_parent, synthetic_pictures
+from edgeyolo.runtime.detector import Detector
 from edgeyolo.spec import ImageSize, ModelSpec, Shape, format_shape
 
 logger = logging.getLogger(__name__)
@@ -82,42 +83,21 @@ def compile_network(
     network: Network, shape: Shape, host: Host, images: Sequence[Image] | None = None, progress: Progress = silent
 ) -> Compiled:
     """Build the engine for one shape, and check it on the GPU against its own graph on the CPU."""
-    from edgeyolo.runtime.check import check_against_parent
-    from edgeyolo.runtime.detector import Detector
-
     if network.spec.precision == "int8" and host.library.release == (10, 3):
         logger.warning(
             "TensorRT 10.3 is known to stop in `checkLinks` on some INT8 graphs that end in TopK, as this one does. "
             "If it does, install 10.7 or use the FP16 model."
         )
-    plan = build_plan(to_model(network, shape).SerializeToString(), host.library, host.gpu, progress)
-    engine, spec = Engine(host, plan), engine_spec(network.spec, shape)
+    plan = build_plan(to_model(network, shape).SerializeToString(), host, progress)
+    try:
+        engine = Engine(host, plan)
+    except PlanError as error:
+        raise DeviceError(f"{host} cannot load the engine that it built: {error} Use --target cpu.") from error
+    spec = replace(network.spec, shape=shape, resizable=False)
     progress("Checking the engine", 0, None)
     with Detector(network, imgsz=shape, conf=0.0) as graph, Detector(engine_backend(engine, spec), conf=0.0) as built:
         check_against_parent(graph, built, images or synthetic_pictures(shape))
     return Compiled(plan, engine, spec)
-
-
-def engine_spec(spec: ModelSpec, shape: Shape) -> ModelSpec:
-    """The spec of a model's engine, which has one shape."""
-    return replace(spec, shape=shape, resizable=False)
-
-
-def synthetic_pictures(shape: Shape, count: int = 8) -> list[Image]:
-    """Coloured discs and boxes on a soft background, the same each time: something for any detector to respond to."""
-    random, pictures = np.random.default_rng(0), []
-    for _ in range(count):
-        picture = cv2.resize(random.integers(60, 180, (3, 3, 3), np.uint8), shape[::-1])
-        for index in range(12):
-            x, y = (int(random.integers(side)) for side in shape[::-1])
-            radius = int(min(shape) * random.uniform(0.04, 0.16)) + 1
-            colour = random.choice([20, 235], 3).tolist()
-            if index % 2:
-                cv2.circle(picture, (x, y), radius, colour, cv2.FILLED, cv2.LINE_AA)
-            else:
-                cv2.rectangle(picture, (x - radius, y - radius), (x + radius, y + radius), colour, cv2.FILLED)
-        pictures.append(np.asarray(picture, np.uint8))
-    return pictures
 
 
 def engine_shape(spec: ModelSpec, imgsz: ImageSize | None, shape: Shape) -> Shape:
@@ -138,7 +118,7 @@ def open_model(path: Path, request: Request) -> TensorRtBackend:
 
 def _cached_program(network: Network, source: Path, host: Host, shape: Shape) -> Program:
     key = digest(to_model(network, shape).graph.SerializeToString())[:32]
-    path = cache_folder(host.library, host.gpu) / f"{key}.engine"
+    path = cache_folder(host) / f"{key}.engine"
     with suppress(ModelError):  # Whatever is missing, damaged or of a newer format is built again.
         if (file := read_engine(path)).origin:
             return partial(GraphRunner, Engine(host, file.plan))

@@ -80,7 +80,7 @@ class Stream:
         self.gpu.call("cuEventSynchronize", self._done)
 
     def capture(self, enqueue: Callable[[], None]) -> Callable[[], None]:
-        """Record what `enqueue` queues as a CUDA graph, and return its launch. After an error the stream still works."""
+        """Record what `enqueue` queues as a CUDA graph, and return its launch. The stream survives an error."""
         gpu, driver = self.gpu, self.gpu.driver
         # In the default, global mode, another thread's allocation would spoil the capture.
         gpu.call("cuStreamBeginCapture", self.handle, driver.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_THREAD_LOCAL)

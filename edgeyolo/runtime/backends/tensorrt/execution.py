@@ -70,6 +70,7 @@ class Executor:
     def __init__(self, engine: Engine, *, spin: bool, shape: Dims | None = None, capture: bool = True) -> None:
         self._gpu, self._library = engine.host.gpu, engine.host.library
         self._turn = threading.Lock()
+        self._context: Any = None
         with self._gpu.current():
             self._stream = Stream(self._gpu, spin=spin)
             self._release = weakref.finalize(self, _release, self._gpu, self._stream)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import logging
-import os
 import re
 import threading
 from collections.abc import Iterator
@@ -29,8 +28,7 @@ class Library:
 
     def __init__(self, trt: Any) -> None:
         self.trt = trt
-        self.is_rtx = trt.__name__ == "tensorrt_rtx"
-        self.version = f"{'RTX ' if self.is_rtx else ''}{trt.__version__}"
+        self.version: str = trt.__version__
         self.release = tuple(map(int, re.findall(r"\d+", trt.__version__)[:2]))
         self._listeners: dict[object, list[str]] = {}
         listeners = self._listeners
@@ -72,11 +70,6 @@ def describe(version: str, gpu: str, architecture: str) -> str:
     return f"TensorRT {version} on {gpu} ({architecture})"
 
 
-def module_name() -> str:
-    """`tensorrt`, unless `$EDGEYOLO_TENSORRT_RTX` asks for TensorRT-RTX."""
-    return "tensorrt_rtx" if os.environ.get("EDGEYOLO_TENSORRT_RTX") == "1" else "tensorrt"
-
-
 def is_expected() -> bool:
     """Whether the user has reason to count on TensorRT: it is installed, or this is a Jetson. Imports nothing."""
     return _is_installed() or JETSON_RELEASE.exists()
@@ -88,17 +81,15 @@ _finding = threading.Lock()
 def current_host() -> Host:
     """TensorRT and the GPU, or a `DeviceError` with the reason and the remedy."""
     with _finding:
-        return _find_host(module_name())
+        return _find_host()
 
 
-@cache
-def load_library(name: str) -> Library:
-    """Import a TensorRT module. It needs no GPU."""
+def _load_library() -> Library:
     try:
-        library = Library(import_module(name))
+        library = Library(import_module("tensorrt"))
     except (ImportError, OSError) as error:
         raise DeviceError(f"TensorRT is installed but does not load ({error}). Reinstall it.") from error
-    if not library.is_rtx and library.release < OLDEST:
+    if library.release < OLDEST:
         raise DeviceError(
             f"TensorRT {library.version} is too old. Install {OLDEST[0]}.{OLDEST[1]} or later; "
             "on a Jetson, that is JetPack 6.1 or later."
@@ -122,12 +113,12 @@ def find_gpu() -> Gpu:
 
 
 def _is_installed() -> bool:
-    spec = find_spec(module_name())
+    spec = find_spec("tensorrt")
     return spec is not None and spec.origin is not None  # Any folder of that name passes for a namespace package.
 
 
 @cache
-def _find_host(name: str) -> Host:
+def _find_host() -> Host:
     if not _is_installed():
         remedy = (
             "JetPack provides it: make the virtual environment with --system-site-packages."
@@ -136,4 +127,4 @@ def _find_host(name: str) -> Host:
         )
         raise DeviceError(f"TensorRT is not installed. {remedy}")
     gpu = find_gpu()  # First, as it is far quicker than loading TensorRT.
-    return Host(load_library(name), gpu)
+    return Host(_load_library(), gpu)

@@ -59,14 +59,14 @@ def faults(graph: Graph, opset: int) -> Iterator[Fault]:
         stored = graph.constants.get(before.inputs[0] if before and before.op == Q else node.inputs[0])
         if stored is None and scale.size > 1:
             yield "an activation has a scale for each channel, not one for the tensor", node
+        axis = node.attrs.get("axis", 1) % max(stored.ndim, 1) if stored is not None and scale.size > 1 else None
         for layer in consumers[node.output]:
             if output_axis(layer) is None:
                 continue
             if node.output in layer.inputs[2:]:
                 yield "a bias is quantised", node
-            elif stored is not None and scale.size > 1:
-                if node.attrs.get("axis", 1) % max(stored.ndim, 1) != output_axis(layer):
-                    yield "weights are scaled along another axis than their output channels", node
+            elif axis not in (None, output_axis(layer)):
+                yield "weights are scaled along another axis than their output channels", node
 
 
 def summarise(found: Iterable[Fault]) -> list[str]:

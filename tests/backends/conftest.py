@@ -1,0 +1,53 @@
+import sys
+from functools import cache
+from types import SimpleNamespace
+
+import cv2
+import pytest
+
+from edgeyolo import export_model
+from edgeyolo.errors import DeviceError
+from edgeyolo.runtime.backends.tensorrt import host
+from tests.backends.stand_in import Driver, tensorrt_module
+from tests.toy import toy_scene, write_toy_model
+
+
+@pytest.fixture(scope="session")
+def toy(tmp_path_factory):
+    return write_toy_model(tmp_path_factory.mktemp("toy") / "toy.onnx")
+
+
+@pytest.fixture(scope="session")
+def exports(toy):
+    """The toy's files, by the part of their names that gives the precision."""
+    calib = toy.with_name("calibration")
+    calib.mkdir()
+    for seed in range(16):
+        cv2.imwrite(str(calib / f"{seed}.png"), toy_scene(seed)[0])
+    export_model(toy, fp16=True, int8=True, calib=calib, target="both", out=toy.parent)
+    return {precision: toy.with_name(f"toy.{precision}.onnx") for precision in ("fp32", "fp16", "int8", "int8.trt")}
+
+
+@pytest.fixture
+def machine(monkeypatch, tmp_path):
+    """Call it to become a machine with a stand-in GPU and TensorRT, a Jetson by default, and an empty cache."""
+    monkeypatch.setenv("EDGEYOLO_CACHE", str(tmp_path / "cache"))
+
+    def become(version="10.7.0", name="Orin", capability=(8, 7), integrated=True):
+        driver = Driver(name, capability, integrated)
+        trt = tensorrt_module(version, driver) if version else None
+        monkeypatch.setitem(sys.modules, "cuda.bindings.driver", driver)
+        monkeypatch.setitem(sys.modules, "tensorrt", trt)
+        monkeypatch.setattr(host, "JETSON_RELEASE", tmp_path / "nv_tegra_release")
+        monkeypatch.setattr(host, "_find_host", cache(host._find_host.__wrapped__))
+        return SimpleNamespace(driver=driver, seen=trt and trt.seen)
+
+    return become
+
+
+@pytest.fixture
+def real_host():
+    try:
+        return host.current_host()
+    except DeviceError as error:
+        pytest.skip(str(error))
