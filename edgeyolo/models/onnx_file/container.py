@@ -56,6 +56,13 @@ def parse(path: Path) -> onnx.ModelProto:
         raise damaged(path, "it holds no whole graph")
     if len(model.graph.node) > MAX_NODES:
         raise ModelError(f"{path} has {len(model.graph.node):,} nodes, and the limit is {MAX_NODES:,}. Simplify it.")
+    graph = model.graph
+    names = [value.name for value in (*graph.input, *graph.output, *graph.initializer)]
+    names += [name for node in graph.node for name in (node.op_type, *node.input, *node.output)]
+    if not all(isinstance(name, str) for name in names) or not all(any(node.output[:1]) for node in graph.node):
+        raise damaged(path, "a name in it is missing or is not text")
+    if not all(attribute.type for node in graph.node for attribute in node.attribute):
+        raise damaged(path, "an attribute in it has no type")
     return model
 
 

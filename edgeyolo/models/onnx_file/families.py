@@ -86,8 +86,8 @@ FAMILIES = {
     "yolov8": Family("YOLOv8 to YOLO26", ("distance",)),
     "yolox": Family("YOLOX", _CENTRES, "bgr", 1.0, "top-left"),
     "yolox-legacy": Family("YOLOX, legacy weights", _CENTRES, placement="top-left", normalised=True),
-    "yolo-nas": Family("YOLO-NAS", ("distance-apart",)),
-    "yolo-nas-unscaled": Family("YOLO-NAS, unscaled input", ("distance-apart",), "bgr", 1.0, "top-left"),
+    "yolo-nas": Family("YOLO-NAS", ("distance-17",)),
+    "yolo-nas-unscaled": Family("YOLO-NAS, unscaled input", ("distance-17",), "bgr", 1.0, "top-left"),
 }
 
 _UNSCALED_RESPONSE = 0.3
@@ -130,7 +130,7 @@ def _evident(reading: Reading, stem: Stem) -> Family | None:
     name = {
         "distance": "yolov8",
         "distance-ones": "yolov6",
-        "distance-apart": "yolo-nas" if stem.scales_pixels or not unscaled else None,
+        "distance-17": "yolo-nas" if stem.scales_pixels or not unscaled else None,
         # The first YOLOv6 has the head of a decoded YOLOX, and no Focus layer.
         "centre": "yolox" if unscaled and stem.focus else None,
         "centre-raw": "yolox" if unscaled else None,

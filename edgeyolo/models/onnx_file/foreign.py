@@ -38,7 +38,7 @@ def read_foreign(model: onnx.ModelProto, path: Path, options: ReadOptions) -> Ne
             f"{path} is not a YOLO detector that edgeyolo knows: no family's decode gives its outputs ({shapes}). "
             "Give the training code's own ONNX export, or the .pt or Darknet files."
         )
-    stem = fold_stem(source, reading.graph.pruned(reading.head.tensors), reading.head.tensors)
+    stem = fold_stem(source, reading)
     family = families.choose(source, reading, stem, asked)
     head = (
         family.anchors.applied_to(reading.head) if family.anchors and reading.layout == "anchors-raw" else reading.head
@@ -49,7 +49,7 @@ def read_foreign(model: onnx.ModelProto, path: Path, options: ReadOptions) -> Ne
             head, levels=tuple(replace(level, cls=level.obj or level.cls, obj=None) for level in head.levels)
         )
     graph, stride, resizable = _free_of_shape(source, reading, stem, head)
-    nms_free = _is_nms_free(source, metadata)
+    nms_free = reading.layout == "distance" and _is_nms_free(source, metadata)
     spec = ModelSpec(
         num_classes=reading.classes,
         names=names,
@@ -73,12 +73,11 @@ def read_foreign(model: onnx.ModelProto, path: Path, options: ReadOptions) -> Ne
 
 def _free_of_shape(source: Source, reading: Reading, stem: Stem, head: Head) -> tuple[Graph, int, bool]:
     """The body for one image, its stride, and whether it now runs at any multiple of that."""
-    batch, channels, height, width = source.image
     graph = stem.graph.pruned(head.tensors)
     if reading.layout == "grid":
         return graph, round(head.levels[0].stride), False
-    graph, shapes = single_image(graph, stem.input, {**reading.shapes, stem.input: (batch, channels, height, width)})
-    stride = deepest_stride(graph, shapes, height)
+    graph, shapes = single_image(graph, stem.input, stem.shapes)
+    stride = deepest_stride(graph, shapes, source.shape[0])
     resizable = make_resizable(graph, stem.input, shapes, head, stride)
     return resizable or graph, stride, resizable is not None
 
@@ -96,7 +95,7 @@ def _has_nms(source: Source) -> bool:
 def _colour(source: Source, reading: Reading, stem: Stem, trained_on: Colour) -> Colour:
     if source.image[1] == 1:
         return "grey"
-    if reading.layout == "distance-apart" and stem.scales_pixels:
+    if reading.layout == "distance-17" and stem.scales_pixels:
         return "rgb"  # YOLO-NAS's own preprocessing starts from RGB, whichever order it was trained on.
     return "rgb" if (trained_on == "rgb") != stem.swaps_colours else "bgr"
 

@@ -54,7 +54,7 @@ def _names(value: Any) -> tuple[str, ...] | None:
         by_index = {str(key): name for key, name in value.items()}
         value = [by_index.get(str(index)) for index in range(len(value))]
     if isinstance(value, list | tuple) and value and all(isinstance(name, str | int) for name in value):
-        return tuple(map(str, value))
+        return tuple(str(name).encode(errors="replace").decode() for name in value)
     return None
 
 

@@ -16,10 +16,8 @@ from edgeyolo.models.tasks import require_detection
 
 Ends = Mapping[float, Sequence[str]]
 """The last convolutions at each stride."""
-Layout = Literal[
-    "distance", "distance-ones", "distance-apart", "centre", "centre-raw", "anchors", "anchors-raw", "grid"
-]
-"""`distance`: box and class branches, with `-ones` a constant objectness, with `-apart` an output for each. `centre`: a
+Layout = Literal["distance", "distance-ones", "distance-17", "centre", "centre-raw", "anchors", "anchors-raw", "grid"]
+"""`distance`: box and class branches, with `-ones` a constant objectness, with `-17` that many bins. `centre`: a
 branch for objectness too. `anchors`: one convolution for everything. `-raw`: the graph does not decode its boxes."""
 
 _MAX_LEVELS = 5
@@ -98,9 +96,8 @@ def _distances(tail: Tail, ends: Ends) -> Reading | None:
             head = Head(tuple(Level(box, cls, None, stride) for stride, (box, cls) in choice), bins=depth // 4)
             boxes, scores = tail.decode(head, classes)
             if tail.has_boxes(boxes) and tail.has_scores(scores):
-                widths = {table.shape[1] for table in tail.tables(len(boxes))}
-                apart = head.bins == 17 and 4 + classes not in widths
-                layout: Layout = "distance-ones" if 5 + classes in widths else "distance-apart" if apart else "distance"
+                ones = any(table.shape[1] > 5 and (table[:, 4] == 1).all() for table in tail.tables(len(boxes)))
+                layout: Layout = "distance-ones" if ones else "distance-17" if head.bins == 17 else "distance"
                 return Reading(tail.source.graph, tail.source.shapes, head, classes, layout)
     return None
 

@@ -54,7 +54,10 @@ class Source:
 
 def prepare(model: onnx.ModelProto, path: Path, default: Shape) -> Source:
     """`default` is the input shape for a model that takes any."""
-    model = onnx.inliner.inline_local_functions(model) if model.functions else model
+    try:
+        model = onnx.inliner.inline_local_functions(model) if model.functions else model
+    except Exception as error:  # ONNX's exception classes share no base.
+        raise damaged(path, error) from error
     if any(node.op_type in _QUANTISED for node in model.graph.node):
         raise ModelError(
             f"{path} has already been quantised by another tool. Give the float model that it was made from; "
@@ -71,6 +74,8 @@ def prepare(model: onnx.ModelProto, path: Path, default: Shape) -> Source:
         shapes = tensor_shapes(graph, feeds)
     except ModelError as error:
         raise ModelError(f"{path} cannot be run. Export it again, at opset {OPSET} or lower. {error}") from error
+    except (LookupError, TypeError, ValueError) as error:  # Until it has run, any node may lack any part.
+        raise damaged(path, error) from error
     outputs = [name for name in outputs if name not in graph.constants]
     takes_bytes = declared.type.tensor_type.elem_type == onnx.TensorProto.UINT8
     return Source(path, tidy(graph, shapes, outputs), image, takes_bytes, channels_last, tuple(outputs), cut, shapes)
@@ -137,6 +142,8 @@ def _in_our_opset(
         constants = graph.constants | {tensor.name: numpy_helper.to_array(tensor) for tensor in weights}
     except Exception as error:  # ONNX's exception classes share no base.
         raise damaged(path, error) from error
+    if not all(np.isfinite(constants[w.name]).all() for w in weights if constants[w.name].dtype.kind == "f"):
+        raise ModelError(f"{path} has weights that are not finite numbers. Export an earlier checkpoint, in float32.")
     # Before opset 11 these were implied, and the converter leaves them out.
     implied = {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"} if version < 11 else {}
     fixed = (Node(n.op, n.inputs, n.outputs, {**n.attrs, **implied}) if n.op == "Resize" else n for n in graph.nodes)

@@ -11,7 +11,9 @@ import numpy as np
 from edgeyolo.errors import ModelError
 from edgeyolo.models.evaluate import evaluate
 from edgeyolo.models.graph import Array, Graph
+from edgeyolo.models.onnx_file.recognise import Reading
 from edgeyolo.models.onnx_file.source import Source
+from edgeyolo.models.resizing import Shapes
 
 _SAMPLES = 256
 
@@ -21,6 +23,7 @@ class Stem:
     """A body that starts with a convolution, and what was learnt of the steps that came before it."""
 
     graph: Graph
+    shapes: Shapes
     input: str
     """[1, channels, H, W], with the values that the file's own input takes."""
     scales_pixels: bool = False
@@ -31,8 +34,10 @@ class Stem:
     """The median length of the first convolution's filters, which shows the range that it was trained on."""
 
 
-def fold_stem(source: Source, body: Graph, outputs: list[str]) -> Stem:
-    """`body` is the part of the source's graph that leads to `outputs`."""
+def fold_stem(source: Source, reading: Reading) -> Stem:
+    """The body that leads to the reading's head."""
+    outputs = reading.head.tensors
+    body = reading.graph.pruned(outputs)
     shallow, first = {source.input}, []
     for node in body.nodes:
         if all(name in shallow or name in body.constants or not name for name in node.inputs):
@@ -50,7 +55,7 @@ def fold_stem(source: Source, body: Graph, outputs: list[str]) -> Stem:
     if measured is None:
         if source.channels_last:
             raise ModelError(f"{source.path} prepares its input in an unknown way. Export it with an NCHW input.")
-        return Stem(body, source.input, source.takes_bytes, response=response)
+        return Stem(body, reading.shapes, source.input, source.takes_bytes, response=response)
 
     mix, offset = measured
     _, channels, block, _ = mix.shape
@@ -66,7 +71,10 @@ def fold_stem(source: Source, body: Graph, outputs: list[str]) -> Stem:
         graph.add("Conv", pixels, weight, bias, out=conv.output, **attrs)
     graph.nodes += [node for node in rest.nodes if node not in first]
     swaps = channels == 3 and bool(np.abs(mix[0]).sum((1, 2)).argmax() == 2)
-    return Stem(graph, image, source.takes_bytes or bool(np.abs(mix).max() < 0.1), swaps, block > 1, response)
+    scales = source.takes_bytes or bool(np.abs(mix).max() < 0.1)
+    return Stem(
+        graph, {**reading.shapes, image: source.image, pixels: source.image}, image, scales, swaps, block > 1, response
+    )
 
 
 def _measure(source: Source, entry: str) -> tuple[Array, Array] | None:
