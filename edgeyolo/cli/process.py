@@ -7,16 +7,25 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from types import FrameType
+from typing import Any
 
 
 def one_thread_each() -> None:
     """Keep the thread pools of OpenCV and numpy, whose idle workers spin, off the cores that inference needs."""
-    if "numpy" not in sys.modules:  # These are read as the libraries load.
+    if "numpy" not in sys.modules:  # It is read as numpy loads.
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-        os.environ.setdefault("OPENCV_LOG_LEVEL", "SILENT")  # Its warnings repeat ours, and can quote a password.
     import cv2
 
     cv2.setNumThreads(0)
+
+
+def silence_opencv() -> None:
+    """Its warnings repeat ours, at every retry, and can quote a password. `$OPENCV_LOG_LEVEL` brings them back."""
+    import cv2
+
+    if "OPENCV_LOG_LEVEL" not in os.environ:
+        home: Any = getattr(cv2.utils, "logging", cv2)  # The function has moved between releases.
+        home.setLogLevel(0)
 
 
 @contextmanager

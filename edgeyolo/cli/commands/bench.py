@@ -26,9 +26,10 @@ def command(
     as_json: options.Json = False,
 ) -> None:
     """Measure a model's latency, throughput, memory and power on this machine."""
-    from edgeyolo.cli.process import one_thread_each
+    from edgeyolo.cli.process import one_thread_each, silence_opencv
 
     one_thread_each()
+    silence_opencv()
 
     from edgeyolo.runtime import board
     from edgeyolo.runtime.detector import Detector

@@ -44,9 +44,10 @@ def command(
     head: options.Head = None,
 ) -> None:
     """Detect objects in images, videos, cameras and streams."""
-    from edgeyolo.cli.process import one_thread_each, stop_on_signals
+    from edgeyolo.cli.process import one_thread_each, silence_opencv, stop_on_signals
 
     one_thread_each()
+    silence_opencv()
 
     from edgeyolo.cli.run_report import Listing, print_summary
     from edgeyolo.runtime.detector import Detector

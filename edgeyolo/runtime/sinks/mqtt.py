@@ -47,7 +47,7 @@ class _Broker:
 
     @classmethod
     def parse(cls, url: str) -> _Broker:
-        parts, name = _URL.fullmatch(url), redact(url if "://" in url else f"//{url}".rpartition("@")[2].lstrip("/"))
+        parts, name = _URL.fullmatch(url), redact(url)
         files = dict(parse_qsl(parts["query"] or "")) if parts else {}
         topic = unquote(parts["topic"] or "").strip("/") if parts else ""
         port = int(parts["port"] or (8883 if parts["tls"] else 1883)) if parts else 0
