@@ -6,7 +6,7 @@ from pathlib import Path
 from edgeyolo.errors import UsageError
 from edgeyolo.files import StrPath, require_writable
 from edgeyolo.images import Image
-from edgeyolo.models.loading import load_network, model_files, source_name
+from edgeyolo.models.loading import load_network, source_name
 from edgeyolo.models.names import read_names
 from edgeyolo.progress import Progress, silent
 from edgeyolo.runtime.backends import is_engine
@@ -41,7 +41,6 @@ def build_engine(
     path, size = Path(model), parse_imgsz(imgsz)
     if is_engine(path):
         raise UsageError(f"{path} is an engine already. Give the model that it was built from.")
-    model_files(path)
     refuse_cpu_only(path)
     host = current_host()
     network = load_network(path, ReadOptions(family, read_names(names), head))

@@ -1,11 +1,14 @@
 """`build`, the engine cache and the GPU's resources, against the stand-ins."""
 
+import errno
 import gc
 import json
+import os
 import shutil
 import signal
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import cv2
 import numpy as np
@@ -15,6 +18,7 @@ import pytest
 from edgeyolo import Detector, build_engine
 from edgeyolo.errors import DeviceError, ModelError, OutputError
 from edgeyolo.files import cache_dir
+from edgeyolo.runtime.backends.tensorrt.engine_file import read_engine, write_engine
 from tests.toy import NAMES, toy_scene, write_toy_model
 
 
@@ -63,7 +67,7 @@ def test_every_release_builds_strongly_typed_in_the_graph_s_precision(
 
 def test_the_known_int8_fault_of_10_3_is_announced_with_a_way_out(machine, exports, tmp_path, caplog):
     machine("10.3.0").seen.build_error = "[tensor.cpp::checkLinks::218] Error Code 2: Internal Error"
-    with pytest.raises(DeviceError, match="install 10.7"):
+    with pytest.raises(DeviceError, match=r"install 10\.7"):
         build_engine(exports["int8.trt"], out=tmp_path)
     assert "TopK" in caplog.text and "install 10.7" in caplog.text
 
@@ -115,6 +119,32 @@ def test_ctrl_c_stops_a_build_and_leaves_nothing(machine, model):
         build_engine(model, progress=lambda *_: presses and presses.pop()())
     assert steps.gi_frame is not None  # It did not run to the end.
     assert list(contents(model.parent)) == ["toy.onnx"]
+
+
+@pytest.mark.parametrize("good_writes", [0, 1])
+def test_a_full_disk_leaves_the_earlier_pair_as_it_was(machine, model, monkeypatch, good_writes):
+    machine()
+    file = read_engine(build_engine(model))
+    before, writes = contents(model.parent), [None] * good_writes
+
+    def fsync(descriptor):
+        if not writes:
+            raise OSError(errno.ENOSPC, "No space left on device")
+        writes.pop()
+
+    monkeypatch.setattr(os, "fsync", fsync)
+    with pytest.raises(OutputError, match="No space"):
+        write_engine(file.path, b"another plan", file.spec, file.origin)
+    assert contents(model.parent) == before
+
+
+def test_two_runs_can_fill_one_cache_at_once(machine, model):
+    seen, both_building = machine().seen, threading.Barrier(2)
+    seen.steps = type("Meeting", (), {"__iter__": lambda _: iter([both_building.wait(60)])})()
+    with ThreadPoolExecutor(2) as pool:
+        first, second = pool.map(detect, [model] * 2)
+    assert np.array_equal(first.xyxy, second.xyxy) and np.array_equal(first.xyxy, detect(model).xyxy)
+    assert len(seen.builds) == 2 and not list(cache_dir().rglob("*partial*"))
 
 
 def test_an_unwritable_place_is_found_before_building(machine, model):

@@ -78,6 +78,7 @@ def kernel_engine(gpu, *, synchronises=False):
         inputs={"in": SHAPE},
         outputs={"out": SHAPE},
         dtype={"in": np.uint8, "out": np.float32}.get,
+        capturable=True,
         enqueues=enqueues,
     )
 

@@ -19,6 +19,7 @@ from edgeyolo.runtime.backends.tensorrt.builder import build_plan, cache_folder
 from edgeyolo.runtime.backends.tensorrt.host import current_host
 from edgeyolo.spec import CANDIDATES
 from tests.backends.stand_in import plan_of
+from tests.fuzz import fuzz_engine
 from tests.toy import NAMES, toy_scene, write_toy_model
 
 FROZEN = Path(__file__).with_name("frozen")
@@ -53,6 +54,8 @@ def test_version_1_of_the_timing_cache_still_reads(machine, toy, tmp_path):
         (lambda text: text[:50], "damaged"),
         (lambda text: b"[]", "damaged"),
         (lambda text: text.replace(b'"stride"', b'"strides"'), "altered"),
+        (lambda text: text.replace(b"192", b"96"), "altered"),
+        (lambda text: text.replace(b"114,", b"1.5,"), "altered"),
         (lambda text: text.replace(b'"sha256": "', b'"sha256": "0'), "not the engine that"),
     ],
 )
@@ -214,6 +217,15 @@ def test_a_foreign_file_that_cannot_run_is_explained(machine, toy, tmp_path, con
     (tmp_path / "a.engine").write_bytes(content(toy.read_bytes()))
     with pytest.raises(ModelError, match=words):
         Detector(tmp_path / "a.engine")
+
+
+@given(st.sampled_from(fuzz_engine.SEEDS), st.data())
+def test_any_value_in_a_header_or_record_gives_only_our_errors(seed, data):
+    fields = json.loads(seed)
+    part = fields.get("spec", fields)
+    odd = st.sampled_from([None, True, -1, 1e400, "", "abc", [], [1, "2"], [[]], {}, {"0": []}])
+    part[data.draw(st.sampled_from(sorted(part)))] = data.draw(odd)
+    fuzz_engine.read(json.dumps(fields).encode())
 
 
 @given(st.integers(0, 1000), st.integers(1, 9), st.integers(1, 400), st.floats(0, 1, width=32))

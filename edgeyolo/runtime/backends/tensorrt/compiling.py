@@ -7,16 +7,13 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
-import numpy as np
-import onnx
-from google.protobuf.message import DecodeError
-
 from edgeyolo.errors import DeviceError, ModelError, OutputError
 from edgeyolo.files import digest
 from edgeyolo.images import Image
 from edgeyolo.models.graph import Graph
-from edgeyolo.models.loading import load_network
+from edgeyolo.models.loading import load_network, model_files
 from edgeyolo.models.network import Network
+from edgeyolo.models.onnx_file import container
 from edgeyolo.models.stored import to_model
 from edgeyolo.progress import Progress, silent
 from edgeyolo.runtime.backends.contract import Request
@@ -38,7 +35,7 @@ PROPORTIONS = ((9, 16), (16, 9), (3, 4), (4, 3), (1, 1))
 
 
 class CpuOnlyError(ModelError):
-    """A model is quantised in a way that TensorRT cannot run."""
+    """A model is in our INT8 layout for CPUs."""
 
 
 @dataclass(frozen=True)
@@ -58,24 +55,21 @@ class Compiled:
 
 def refuse_cpu_only(path: Path) -> None:
     """Explain quantisation that is not TensorRT's kind, ours or anyone's, before any time goes into a build."""
-    if path.suffix.lower() != ".onnx":
+    if model_files(path)[0].suffix.lower() != ".onnx":
+        return
+    model = container.load(path)
+    if not any(qdq.is_quantised(node.op_type) for node in model.graph.node):
         return
     try:
-        model = onnx.load(path, format="protobuf", load_external_data=False)
-        if not any(map(qdq.is_quantised, (node.op_type for node in model.graph.node))):
-            return
-        # A scale is never stored outside the file, and of weights only the rank matters here.
-        for tensor in model.graph.initializer:
-            if tensor.external_data:
-                tensor.CopyFrom(onnx.numpy_helper.from_array(np.ones([1] * len(tensor.dims), np.float32), tensor.name))
         lines = qdq.summarise(qdq.faults(Graph.from_onnx(model), qdq.opset_of(model)))
-    except (DecodeError, OSError, ValueError, TypeError, LookupError):
-        return  # The model's reader says what is wrong with the file.
+    except (ValueError, TypeError, LookupError) as error:
+        raise container.damaged(path, error) from error
+    remedy = "For the GPU, start from the float model: edgeyolo export MODEL --int8 --target tensorrt"
+    if lines and model.producer_name == "edgeyolo":
+        raise CpuOnlyError(f"{path} has the INT8 layout for CPUs, which TensorRT cannot run. {remedy}")
     if lines:
-        reasons = "" if model.producer_name == "edgeyolo" else "".join(f"\n  {line}" for line in lines)
-        raise CpuOnlyError(
-            f"{path} has an INT8 layout for CPUs, which TensorRT cannot run.{reasons}\n"
-            "For the GPU, start from the float model: edgeyolo export MODEL --int8 --target tensorrt"
+        raise ModelError(
+            "\n  ".join([f"{path} is quantised in a way that TensorRT cannot run:", *lines]) + f"\n{remedy}"
         )
 
 

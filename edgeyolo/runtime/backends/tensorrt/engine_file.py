@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import os
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -17,6 +18,7 @@ from edgeyolo.spec import MAX_SIDE, ModelSpec, Precision
 FORMAT_VERSION = 1
 MAX_ENGINE_BYTES = 4 << 30
 MAX_JSON_BYTES = 16 << 20
+_MAX_CLASSES = 1 << 20
 _MALFORMED = (ValueError, TypeError, KeyError, AttributeError, RecursionError)
 
 
@@ -62,7 +64,10 @@ def write_engine(path: Path, plan: bytes, spec: ModelSpec, origin: Origin) -> No
     """Write both files whole before either takes its name. The digest exposes a pair that does not belong together."""
     record = {"format_version": FORMAT_VERSION, **asdict(origin), "sha256": digest(plan), "spec": spec.to_dict()}
     with atomic_path(path) as plan_file:
-        plan_file.write_bytes(plan)
+        with plan_file.open("wb") as file:
+            file.write(plan)
+            file.flush()
+            os.fsync(file.fileno())  # Now, so that nothing slow or fallible lies between the two renames.
         with atomic_path(record_path(path)) as record_file:
             record_file.write_text(json.dumps(record, indent=1), "utf-8")
 
@@ -88,6 +93,7 @@ def with_record(file: EngineFile, text: bytes) -> EngineFile:
     require_version(version, FORMAT_VERSION, beside)
     try:
         spec, expected = ModelSpec.from_dict(record["spec"]), record["sha256"]
+        _require_sound(spec)
     except _MALFORMED as error:
         raise ModelError(f"{beside} has been altered. Build the engine again: edgeyolo build") from error
     if digest(file.plan) != expected:
@@ -96,6 +102,24 @@ def with_record(file: EngineFile, text: bytes) -> EngineFile:
             "Copy both files again, or build the engine again: edgeyolo build"
         )
     return EngineFile(file.path, file.plan, spec, Origin(*map(str, fields)))
+
+
+def _require_sound(spec: ModelSpec) -> None:
+    """The record is text beside the engine, so it does get edited."""
+    height, width = spec.shape
+    numbers = [
+        (height, 1, MAX_SIDE),
+        (width, 1, MAX_SIDE),
+        (spec.pad_value, 0, 255),
+        (spec.num_classes, 1, _MAX_CLASSES),
+    ]
+    if (
+        spec.resizable
+        or spec.placement not in ("centre", "top-left", "stretch")
+        or not all(type(value) is int and low <= value <= high for value, low, high in numbers)
+        or not (spec.names is None or (type(spec.names) is tuple and all(type(name) is str for name in spec.names)))
+    ):
+        raise ValueError(spec)
 
 
 def split_header(content: bytes, path: Path) -> EngineFile:

@@ -31,6 +31,8 @@ class Engine:
 
     def __init__(self, host: Host, plan: bytes, *, dla_core: int | None = None) -> None:
         self.host, trt = host, host.library.trt
+        self.capturable = dla_core is None
+        """False for an engine that works off the GPU midway, which a CUDA graph would leave out."""
         with host.gpu.current(), host.library.errors() as errors:
             try:
                 runtime = trt.Runtime(host.library.log)
@@ -64,10 +66,9 @@ class Executor:
         engine: An engine with one input.
         spin: See `Stream`.
         shape: The input's shape, if the engine's is dynamic.
-        capture: False for an engine that does work on the CPU midway, which a CUDA graph would leave out.
     """
 
-    def __init__(self, engine: Engine, *, spin: bool, shape: Dims | None = None, capture: bool = True) -> None:
+    def __init__(self, engine: Engine, *, spin: bool, shape: Dims | None = None) -> None:
         self._gpu, self._library = engine.host.gpu, engine.host.library
         self._turn = threading.Lock()
         self._context: Any = None
@@ -79,7 +80,8 @@ class Executor:
             # TensorRT finishes setting up on the first call, which must therefore not be captured.
             self._enqueue()
             self._stream.wait()
-            self._replay = self._capture() if capture else None
+            self._replay = self._capture() if engine.capturable else None
+            engine.capturable = self.replays_graph
 
     @property
     def replays_graph(self) -> bool:
@@ -124,7 +126,7 @@ class Executor:
         self._source.upload()
         with self._library.errors() as errors:
             if not self._context.execute_async_v3(int(self._stream.handle)):
-                raise _failure("run the engine", errors, "Build it again: edgeyolo build")
+                raise _failure("run the engine", errors, "Build it again, or use --target cpu.")
         for buffer in self._results:
             buffer.download()
 

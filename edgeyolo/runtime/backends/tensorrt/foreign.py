@@ -43,9 +43,10 @@ def foreign_backend(engine: Engine, file: EngineFile, request: Request) -> Tenso
         )
     spec = _spec(file, dims, request)
     fixed = None if min(dims) > 0 else (max(dims[0], 1), dims[1], *spec.shape)
-    on_gpu_alone = file.header is None or not (file.header.nms_inside or file.header.dla_core is not None)
-    make_executor = partial(Executor, engine, shape=fixed, capture=on_gpu_alone)
-    probe = make_executor(spin=True, capture=False)  # A dynamic engine's output has a shape only in a context.
+    if file.header and file.header.nms_inside:
+        engine.capturable = False
+    make_executor = partial(Executor, engine, shape=fixed)
+    probe = make_executor(spin=True)  # A dynamic engine's output has a shape only in a context.
     probe.close()
     decode = _decoder(probe.outputs["output0"].shape[1:], spec, file)
     if file.header and file.header.nms_inside and request.conf < _FROZEN_CONF:

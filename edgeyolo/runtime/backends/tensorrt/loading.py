@@ -29,6 +29,8 @@ def open_engine(path: Path, request: Request) -> TensorRtBackend:
     file = read_engine(path)
     engine = load_engine(file, host_for(file))
     if file.origin and file.spec:
+        if engine.inputs != {IMAGE: (1, *file.spec.shape, 3)}:
+            raise ModelError(f"{record_path(path)} has been altered: its shape is not the engine's.\n{_remedy(file)}")
         return engine_backend(engine, replace(file.spec, names=request.options.names or file.spec.names))
     if IMAGE in engine.inputs and file.header is None:
         raise ModelError(f"{path} needs its classes and geometry. Put {record_path(path).name} beside it.")
