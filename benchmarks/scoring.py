@@ -90,7 +90,7 @@ def whole(options, work):
 
 def coverage(options, work):
     """Small datasets cut from a large simulated one, whose own drop stands for the true drop."""
-    for images, classes, damage in ((20, 3, 1.0), (100, 3, 0.2), (100, 20, 1.0), (400, 20, 0.5)):
+    for images, classes, damage in ((30, 3, 1.0), (100, 3, 0.2), (100, 20, 1.0), (400, 20, 0.5)):
         truth, parent, child = world(1, options.sets * images, classes=classes, damage=damage)
         true = Score(parent, truth).map - Score(child, truth).map
         parts = (slice(start, start + images) for start in range(0, len(truth), images))

@@ -38,11 +38,11 @@ def read_coco(path: Path) -> Dataset:
     list(_each(path, content["annotations"], "annotation", annotation))
     # Roboflow lists the project itself as a category above the others, and Labelme lists the background.
     used = {box.class_id for image in boxes.values() for box in image}
-    headings = {parent for name, parent in titles.values() if parent != name} | {"_background_", "__background__"}
+    headings = {parent for _, parent in list(titles.values())[1:]} | {"_background_", "__background__"}
     names: list[str] = []
     categories: dict[Key, int] = {}
-    for index, (key, (name, parent)) in enumerate(titles.items()):
-        dummy = index == 0 and index not in used and (name in headings or (key, parent) == (0, "none"))
+    for index, (key, (name, _)) in enumerate(titles.items()):
+        dummy = index == 0 and index not in used and name in headings
         categories[key] = -1 if dummy else len(names)
         names += [] if dummy else [name]
     shift = len(titles) - len(names)

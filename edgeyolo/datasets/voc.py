@@ -82,8 +82,9 @@ def _parse(path: Path) -> Element:
     try:
         parser.Parse(content, True)
     except (expat.ExpatError, ValueError, LookupError) as error:
+        cause = expat.ErrorString(error.code) if isinstance(error, expat.ExpatError) else error
         raise InputError(
-            f"{path}, line {parser.CurrentLineNumber} is not valid XML: {error}. Correct it, and save it as UTF-8."
+            f"{path}, line {parser.CurrentLineNumber} is not valid XML: {cause}. Correct it, and save it as UTF-8."
         ) from error
     return builder.close()
 

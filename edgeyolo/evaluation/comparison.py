@@ -65,16 +65,19 @@ def compare(
     labelled = dataset if dataset is not None and dataset.labelled else None
     if labelled is None:
         if len(paths) < 2:
-            raise InputError(f"No labels were found in {source}. Give labelled data, or a second model to agree with.")
+            raise InputError(
+                f"No labels were found in {source}. Name their data.yaml, JSON or XML file or their folder with "
+                "--data, or give a second model to measure agreement."
+            )
         logger.info("No labels were found in %s, so agreement with the first model is measured.", source)
 
     results: dict[Path, ModelResult] = {}
     titles = _titles(paths)
     for path in titles:
         if path.suffix.lower() == ".json":
-            if dataset is None:
-                raise UsageError(f"{path} is a results file, which needs a dataset and not a video.")
-            results[path] = ModelResult(path, titles[path], read_results(path, dataset))
+            if labelled is None:
+                raise UsageError(f"{path} is a results file, which is scored against labels. Give labelled data.")
+            results[path] = ModelResult(path, titles[path], read_results(path, labelled))
     runnable = [path for path in titles if path not in results]
     classes: Sequence[str] | None = dataset.names if dataset is not None else None
     shapes: Sequence[Shape] = ()
@@ -167,7 +170,7 @@ def _class_maps(
 def _common_sizes(
     specs: dict[Path, ModelSpec], titles: dict[Path, str], size: ImageSize | None
 ) -> dict[Path, ImageSize | None]:
-    """Each model's `imgsz`. Beside an engine, which has one shape, its parent takes that shape too.
+    """Each model's `imgsz`. Beside an engine, which has one shape, a model of the same longest side takes it too.
 
     Otherwise a difference in padding would pass for a difference in precision.
     """
@@ -177,8 +180,7 @@ def _common_sizes(
         return sizes
     leader, shape = next(iter(fixed.items()))
     for path, spec in specs.items():
-        alike = max(spec.shape) == max(shape) or size == max(shape) or spec.family == specs[leader].family
-        if path not in fixed and alike and spec.input_shape(shape) == shape:
+        if path not in fixed and (size or max(spec.shape)) == max(shape) and spec.input_shape(shape) == shape:
             logger.info("%s runs at %s, as %s does.", titles[path], format_shape(shape), titles[leader])
             sizes[path] = shape
     return sizes

@@ -87,7 +87,8 @@ class Comparison:
 
     def name_of(self, class_id: int) -> str:
         """The class's name, fit to print, or its number where there are no names."""
-        return _UNPRINTABLE.sub("?", self.names[class_id]) if self.names else str(class_id)
+        names = self.names or ()
+        return _UNPRINTABLE.sub("?", names[class_id]) if class_id < len(names) else str(class_id)
 
     def require_budget(self) -> None:
         """Raise `BudgetError` if a model loses more than `max_drop`."""

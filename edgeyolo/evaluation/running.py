@@ -20,7 +20,7 @@ from edgeyolo.spec import Shape
 
 SCORING_CONF = 0.001
 """mAP is the area under the whole curve, so a detector must report nearly everything."""
-_TIMED_TURNS, _CALLS_A_TURN, _SECONDS_A_MODEL = 20, 4, 0.5
+_TIMED_TURNS, _CALLS_A_TURN, _SECONDS_A_MODEL = 20, 4, 0.25
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,8 @@ import numpy as np
 
 from edgeyolo.agreement import COLLAPSED
 from edgeyolo.evaluation.score import FEWEST_IMAGES, Drop, Score
+from edgeyolo.models.loading import source_name
+from edgeyolo.spec import format_shape
 
 if TYPE_CHECKING:
     from edgeyolo.evaluation.results import Comparison, ModelResult
@@ -66,15 +68,16 @@ def _accuracy(name: str, parent: str, drop: Drop, score: Score, budget: float | 
     level: Literal["good", "warning", "bad"] = (
         "good" if drop.points <= limit else "warning" if budget is None else "bad"
     )
-    if budget is not None:
-        text += f", {'within' if drop.points <= budget else 'over'} the budget of {budget:g}"
+    standing = _standing(drop.points, budget)
     unsure: Literal["warning", "bad"] = "bad" if level == "bad" else "warning"
     if drop.ci95 is None:
         return Verdict(
-            unsure, f"{text}. The data is too small to tell: an interval needs {FEWEST_IMAGES} labelled images or more."
+            unsure,
+            f"{text}{standing}. The data is too small to tell: an interval needs {FEWEST_IMAGES} labelled images.",
         )
     low, high = drop.ci95
-    text += f" (95% interval of the drop: {low:.2f} to {high:.2f})."
+    ends = (-high, -low) if drop.points < 0 else (low, high)
+    text += f" (95% interval {ends[0]:.2f} to {ends[1]:.2f}){standing}."
     if low < limit < high:
         text += f" The data is too small to tell whether the true loss is under {limit:g}"
         # The interval narrows with the square root of the number of images.
@@ -83,6 +86,10 @@ def _accuracy(name: str, parent: str, drop: Drop, score: Score, budget: float | 
             text += f"; about {float(f'{math.ceil(1.1 * factor * score.images):.2g}'):,.0f} images would settle it"
         return Verdict(unsure, f"{text}.")
     return Verdict(level, text + (" That cannot be told from no loss." if low < 0 < high else ""))
+
+
+def _standing(loss: float, budget: float | None) -> str:
+    return "" if budget is None else f", {'within' if loss <= budget else 'over'} the budget of {budget:g}"
 
 
 def _losers(name: str, drop: Drop, parent: Score, child: Score, comparison: Comparison) -> Iterator[Verdict]:
@@ -107,8 +114,7 @@ def _agreement(model: ModelResult, parent: str, budget: float | None) -> Verdict
     if model.agreement is None:
         return Verdict("warning", f"Neither {model.name} nor {parent} detects anything here. Use other pictures.")
     text, loss = f"{model.name} agrees with {parent} to {model.agreement:.1f} of 100", 100 - model.agreement
-    if budget is not None:
-        text += f", {'within' if loss <= budget else 'over'} the budget of {budget:g}"
+    text += _standing(loss, budget)
     if model.agreement < COLLAPSED:
         return Verdict("bad", f"{text}. If it was made from that model, it is broken: export it again.")
     if budget is not None:
@@ -136,7 +142,7 @@ def _speed(model: ModelResult, comparison: Comparison) -> Iterator[Verdict]:
     if model.precision != "int8" or model.simulated or not model.latency_ms:
         return
     floats = [other for other in comparison.models if other.precision in ("fp32", "fp16") and not other.simulated]
-    kin = [other for other in floats if other.path.name.partition(".")[0] == model.path.name.partition(".")[0]]
+    kin = [other for other in floats if source_name(other.path) == source_name(model.path)]
     rival = min(kin or floats, key=lambda other: other.latency_ms or math.inf, default=None)
     if not rival or not rival.latency_ms:
         return
@@ -150,6 +156,13 @@ def _speed(model: ModelResult, comparison: Comparison) -> Iterator[Verdict]:
 
 
 def _doubts(model: ModelResult, comparison: Comparison) -> Iterator[Verdict]:
+    first = comparison.models[0]
+    if model.timed_at and first.timed_at and model.timed_at != first.timed_at:
+        yield Verdict(
+            "note",
+            f"{model.name} runs at {format_shape(model.timed_at)} and {first.name} at {format_shape(first.timed_at)}, "
+            "so their differences include that of the input size.",
+        )
     if model.calibration_images:
         yield Verdict(
             "warning",

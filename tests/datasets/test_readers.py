@@ -157,6 +157,14 @@ def test_a_split_needs_no_labels_and_is_never_swapped_for_another(write):
         split_images(path, "test")
 
 
+@pytest.mark.parametrize(("parent", "names"), [("größe", ("größe",)), ("none", ("größe", "größe"))])
+def test_an_unused_first_category_is_a_dummy_only_if_it_heads_the_others(write, parent, names):
+    categories = [{"id": 0, "name": "größe", "supercategory": "none"}]
+    categories.append({"id": 90, "name": "größe", "supercategory": parent})
+    dataset = load_dataset(write({"a.json": coco(categories=categories)}))
+    assert (dataset.names, boxes_of(dataset)) == (names, BOXES)
+
+
 def test_labels_for_another_size_are_refused(write):
     with pytest.raises(InputError, match="100 wide and 200 high, but it was labelled at 200 by 100"):
         load_dataset(write({"a.json": coco()})).samples[0].in_pixels((200, 100))

@@ -129,6 +129,11 @@ def test_beside_a_model_of_one_shape_its_parent_gets_the_same_input(toy, scenes,
     assert child.agreement == pytest.approx(100, abs=0.01)
 
 
+def test_a_smaller_input_is_not_hidden(toy, scenes, tmp_path):
+    small = restated(toy, tmp_path / "small.onnx", resizable=False, shape=(96, 96))
+    assert "small.onnx runs at 96x96 and toy.onnx at 128x192" in said(compare([toy, small], load_dataset(scenes)[:2]))
+
+
 def test_without_labels_a_damaged_model_is_flagged_and_nothing_is_called_map(cli, toy, tmp_path):
     for seed in range(4):
         cv2.imwrite(str(tmp_path / f"{seed}.png"), toy_scene(seed)[0])

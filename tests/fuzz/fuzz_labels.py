@@ -18,7 +18,10 @@ SEEDS = {
     "coco/labels.json": json.dumps(
         {
             "images": [{"id": 1, "file_name": "a.jpg", "width": 9, "height": 9}],
-            "categories": [{"id": 0, "name": "all", "supercategory": "none"}, {"id": 2, "name": "a"}],
+            "categories": [
+                {"id": 0, "name": "all", "supercategory": "none"},
+                {"id": 2, "name": "a", "supercategory": "all"},
+            ],
             "annotations": [_ANNOTATION],
         }
     ),

@@ -51,7 +51,8 @@ def command(
     """Measure what each model loses against the first: mAP with an interval, speed and size."""
     from edgeyolo.evaluation.comparison import compare
 
-    _check_outputs([path for path in (json, report) if path], [*models, data])
+    outputs = [path for path in (json, report) if path]
+    _check_outputs(outputs, [*models, data])
     with progress_bar() as progress:
         comparison = compare(
             models,
@@ -71,6 +72,7 @@ def command(
         )
     if _STDOUT not in (json, report):
         _show(comparison)
+    _check_outputs(outputs, [comparison.data])  # The labels may have been found inside a folder.
     for path, content in ((json, comparison.to_json), (report, comparison.to_html)):
         if path == _STDOUT:
             sys.stdout.write(content())
@@ -84,7 +86,9 @@ def _check_outputs(outputs: list[Path], inputs: list[Path]) -> None:
     taken = set(map(os.path.realpath, inputs))
     for path in outputs:
         if os.path.realpath(path) in taken:
-            raise UsageError(f"{path} is named twice, and would be overwritten. Choose another name for the output.")
+            raise UsageError(
+                f"{path} is in use by this command, and would be overwritten. Choose another name for the output."
+            )
         if os.path.isdir(path):  # noqa: PTH112
             raise OutputError(f"{path} is a folder. Give the name of a file.")
         taken.add(os.path.realpath(path))

@@ -4,7 +4,6 @@ from importlib import resources
 
 import jinja2
 
-from edgeyolo import __version__
 from edgeyolo.evaluation import tables
 from edgeyolo.evaluation.report import charts, gallery
 from edgeyolo.evaluation.results import Comparison
@@ -22,7 +21,7 @@ def render(comparison: Comparison) -> str:
         tables=tables,
         charts=charts,
         disagreements=gallery.disagreements(comparison),
+        font=gallery.FONT,
         resamples=RESAMPLES,
-        version=__version__,
     )
     return page.encode(errors="replace").decode()  # A file's name need not be valid Unicode.
