@@ -110,6 +110,17 @@ def test_retries_back_off_and_warn_once(scene, caplog):
     assert len([record for record in caplog.records if record.levelno == logging.WARNING]) == 1
 
 
+def test_a_stream_that_decodes_too_slowly_skips_its_backlog(camera):
+    [source] = open_sources([camera.url])
+    with closing(source.frames(threading.Event())) as frames:
+        for taken, frame in enumerate(frames):
+            time.sleep(0.1)
+            assert taken < 300, "the delay only grows"
+            if source.dropped:
+                break
+    assert frame.index == taken + source.dropped and source.dropped >= 10
+
+
 def test_a_file_beside_a_camera_loses_no_frame(model, clip, camera):
     with Detector(model) as detector, closing(detect(detector, open_sources([camera.url, clip]))) as results:
         indices = (item.frame.index for item in results if item and not item.frame.source.live)

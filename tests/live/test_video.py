@@ -43,7 +43,7 @@ def test_every_kind_of_video_gives_its_true_colours_and_boxes(name, photo, scene
     assert [time_s for time_s, _ in frames] == pytest.approx([0, 0.04, 0.08])
     assert video.count() == 3
     for left, top, right, bottom in scene.xyxy.astype(int) + np.array([4, 4, -4, -4]):
-        assert difference(frames[0][1][top:bottom, left:right], scene.image[top:bottom, left:right]) < 3
+        assert difference(frames[0][1][top:bottom, left:right], scene.image[top:bottom, left:right]) < 2.5
     assert cli("run", model, tmp_path / name, "--jsonl", tmp_path / "out.jsonl").status == 0
     assert [scene.is_in(record) for record in records(tmp_path / "out.jsonl")] == [True] * 3
 
@@ -100,12 +100,14 @@ def test_a_real_video_gives_the_detections_of_its_opencv_frames(shared):
     assert agreement(pairs) > 93
 
 
-def test_a_video_that_is_cut_short_is_an_error(clip, tmp_path):
-    ffmpeg("-i", clip, "-c", "copy", "-movflags", "faststart", tmp_path / "whole.mp4")
-    content = (tmp_path / "whole.mp4").read_bytes()
-    (tmp_path / "cut.mp4").write_bytes(content[: len(content) // 2])
+@pytest.mark.parametrize("name", ["a.mp4", "a.mkv", "a.avi"])
+def test_a_video_that_is_cut_short_is_an_error_and_a_longer_sound_track_is_not(name, clip, tmp_path):
+    path = tmp_path / name
+    ffmpeg("-i", clip, "-f", "lavfi", "-i", "anullsrc=d=4", "-c:v", "mjpeg", "-movflags", "faststart", path)
+    assert len(list(VideoFile(path))) >= 60
+    path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
     with pytest.raises(InputError, match="cut short"):
-        list(VideoFile(tmp_path / "cut.mp4"))
+        list(VideoFile(path))
 
 
 def test_a_video_trimmed_by_an_edit_list_is_whole(clip, tmp_path):

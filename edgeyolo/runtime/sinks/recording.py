@@ -21,8 +21,8 @@ _MUXERS = {
     ".mov": ("mov", _FRAGMENTS),
     ".mkv": ("matroska", {"cluster_time_limit": "400"}),
 }
-# `zerolatency` holds no frame back.
-_X264 = {"preset": "superfast", "tune": "zerolatency", "crf": "23", "g": "60"}
+# `zerolatency` holds no frame back. The next preset writes a third less, for nearly twice the CPU time.
+_X264 = {"preset": "ultrafast", "tune": "zerolatency", "crf": "23", "g": "60"}
 _STILLS_FPS = 10
 _BT601 = 6  # AVCOL_SPC_SMPTE170M, which OpenCV converts to. Untagged, browsers would take HD for BT.709.
 

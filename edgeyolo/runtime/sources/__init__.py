@@ -39,8 +39,12 @@ def open_sources(given: Sequence[int | StrPath], camera: CameraMode | None = Non
     return sources
 
 
+def _is_camera_path(text: str) -> bool:
+    return os.path.realpath(text).startswith(("/dev/video", "/dev/v4l/"))
+
+
 def _may_be_live(item: int | StrPath, text: str) -> bool:
-    if text.startswith(("/dev/video", "/dev/v4l/")) or os.path.realpath(text).startswith("/dev/video"):
+    if _is_camera_path(text):
         return True
     # A number is a camera even beside a folder of that name, which can be given as ./0.
     return not isinstance(item, os.PathLike) and (text.isdecimal() or not os.path.lexists(text))
@@ -49,7 +53,7 @@ def _may_be_live(item: int | StrPath, text: str) -> bool:
 def _live(text: str, name: str, camera: CameraMode) -> Connect | None:
     if text.isdecimal() and len(text) <= 4:
         return partial(read_camera, int(text), camera)
-    if text.startswith("/dev/v") or os.path.realpath(text).startswith("/dev/video"):
+    if _is_camera_path(text):
         return partial(read_camera, text, camera)
     if url := re.fullmatch(r"(\w+)://(.*)", text.strip()):
         scheme = url[1].lower()
@@ -72,4 +76,8 @@ def _stored(path: Path, name: str) -> Source:
         raise InputError(f"There is no {name!r}. Give an image, a folder, a video, a camera's number or a URL.")
     if path.is_dir():
         return Stills(str(path), list_images(path))
+    if not path.is_file():
+        raise InputError(f"{path} is a pipe or device, not a file. Save the video first, or send it to a tcp:// URL.")
+    if path.suffix.lower() in (".heic", ".heif"):  # FFmpeg would give one tile of it.
+        raise InputError(f"{path} is a HEIC photo, which edgeyolo cannot read. Convert it to JPEG.")
     return Stills(str(path), [path]) if path.suffix.lower() in IMAGE_SUFFIXES else Clip(path)

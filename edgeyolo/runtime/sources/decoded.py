@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import re
-from functools import cache
+import threading
+from functools import cache, lru_cache
 from typing import TYPE_CHECKING, Any, cast
 
 import cv2
@@ -17,11 +18,26 @@ if TYPE_CHECKING:
     from av import VideoFrame
 
 _PLANAR_YUV = re.compile(r"yuv(j?)4[0-4][0-4]p(?:(10|12)le)?")
+_INTERLEAVED = {"yuyv422": "yuv422p", "uyvy422": "yuv422p", "nv12": "yuv420p"}
 # The weights of red and blue in luma, by FFmpeg's AVColorSpace. Like FFmpeg, read any other as BT.601.
 _LUMA = {1: (0.2126, 0.0722), 7: (0.212, 0.087), 9: (0.2627, 0.0593), 10: (0.2627, 0.0593)}
 _BT601 = 0.299, 0.114
 _FULL_RANGE = 2
 _TURNS = {1: cv2.ROTATE_90_COUNTERCLOCKWISE, 2: cv2.ROTATE_180, 3: cv2.ROTATE_90_CLOCKWISE}
+
+
+class _Scratch(threading.local):
+    """Each thread's planes and merged picture. Allocating them anew costs more, in page faults, than filling them."""
+
+    def __init__(self) -> None:
+        self.buffers = lru_cache(2)(self._allocate)
+
+    @staticmethod
+    def _allocate(size: tuple[int, int]) -> list[Image]:
+        return [np.empty((size[1], size[0], *channels), np.uint8) for channels in ((), (), (), (3,))]
+
+
+_scratch = _Scratch()
 
 
 class DecodedFrame:
@@ -50,6 +66,9 @@ class DecodedFrame:
 
     def _convert(self, window: Image) -> None:
         frame, size = self._frame, (window.shape[1], window.shape[0])
+        colorspace, full_range = frame.colorspace, frame.color_range == _FULL_RANGE
+        if frame.format.name in _INTERLEAVED and not full_range:
+            frame = frame.reformat(format=_INTERLEAVED[frame.format.name])
         planar = _PLANAR_YUV.fullmatch(frame.format.name)
         if not planar:
             scale_into(np.asarray(frame.to_ndarray(format="bgr24"), np.uint8), window)
@@ -57,14 +76,14 @@ class DecodedFrame:
         extra_bits = int(planar[2] or 8) - 8
         sample = np.dtype(np.uint16 if extra_bits else np.uint8)
         planes: list[NDArray[Any]] = []
-        for stored in frame.planes:
+        *scaled, merged = _scratch.buffers(size)
+        for stored, buffer in zip(frame.planes, scaled, strict=True):
             strides = stored.line_size, sample.itemsize
             plane: NDArray[Any] = np.ndarray((stored.height, stored.width), sample, cast(Any, stored), strides=strides)
             if (stored.width, stored.height) != size:
-                plane = cv2.resize(plane, size, interpolation=cv2.INTER_LINEAR)
-            planes.append(cv2.convertScaleAbs(plane, alpha=0.5**extra_bits) if extra_bits else plane)
-        full_range = bool(planar[1]) or frame.color_range == _FULL_RANGE
-        cv2.transform(cv2.merge(planes), _yuv_to_bgr(frame.colorspace, full_range), window)
+                plane = cv2.resize(plane, size, None if extra_bits else buffer, interpolation=cv2.INTER_LINEAR)
+            planes.append(cv2.convertScaleAbs(plane, buffer, alpha=0.5**extra_bits) if extra_bits else plane)
+        cv2.transform(cv2.merge(planes, merged), _yuv_to_bgr(colorspace, full_range or bool(planar[1])), window)
 
 
 @cache

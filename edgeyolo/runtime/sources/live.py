@@ -26,6 +26,8 @@ class Capture:
     """The rate and format, for people to read."""
     time_s: float | None = None
     """Set only by a recording, which has an end, can wait for its reader, and must not be played twice."""
+    skipped: int = 0
+    """Frames before this one that were passed over without being decoded."""
 
 
 Connect = Callable[[], Generator[Capture, None, None]]
@@ -57,6 +59,7 @@ class LiveSource(Source):
                             self._came_up(capture, again=index > 0)
                         else:
                             delay_s = _FIRST_RETRY_S
+                        index, self.dropped = index + capture.skipped, self.dropped + capture.skipped
                         time_s = now - origin if capture.time_s is None else capture.time_s
                         yield Frame(self, self.name, index, time_s, capture.picture, decode_ms, now)
                         index, start = index + 1, thread_time()

@@ -1,7 +1,9 @@
 """RTSP, HTTP and other network streams."""
 
 import logging
-from collections.abc import Generator
+from collections.abc import Generator, Iterable, Iterator
+from time import monotonic
+from typing import TypeVar
 
 import av
 from av.container import InputContainer
@@ -15,7 +17,11 @@ from edgeyolo.runtime.sources.video import decode_all
 
 logger = logging.getLogger(__name__)
 
+T = TypeVar("T")
+
 _OPEN_S = 5.0
+_BEHIND_S = 1.0
+_REAL_WAIT_S = 0.006  # More than a thread waits for its turn at the interpreter.
 _STALL_S, _LONGEST_STALL_S = 2.0, 16.0
 # FFmpeg studies a stream for up to 5 s by default. RTSP describes itself, so it needs none of that.
 _RTSP = {"rtsp_transport": "tcp", "allowed_media_types": "video", "probesize": "32", "max_delay": "0"}
@@ -65,19 +71,41 @@ class NetworkStream:
                 yield Capture(picture, mode, time_s)
             return
         stream.codec_context.thread_count = 1  # Each further thread holds a frame back.
-        started, packets = False, 0
+        started, packets, skipped = False, 0, 0
         try:
-            for packet in container.demux(stream):
+            for packet, stale in _with_staleness(container.demux(stream)):
                 packets += 1
                 # Before a key frame, a decoder can only make pictures up.
-                started = started or packet.is_keyframe
+                started = not stale and (started or packet.is_keyframe)
+                skipped += not started
                 try:
                     frames = stream.decode(packet) if started else []
                 except av.InvalidDataError:
                     continue
                 for frame in frames:
-                    yield Capture(DecodedFrame(frame), mode)
+                    yield Capture(DecodedFrame(frame), mode, skipped=skipped)
+                    skipped = 0
         except av.ExitError:
             if packets <= 2:  # It may be a camera that sends a frame only every few seconds.
                 self._stall_s = min(2 * self._stall_s, _LONGEST_STALL_S)
             raise
+
+
+def _with_staleness(packets: Iterable[T]) -> Iterator[tuple[T, bool]]:
+    """Each packet, and whether it belongs to a backlog that is better thrown away.
+
+    A reader that has not had to wait for a second decodes more slowly than the camera sends, and its delay would grow
+    without end. The backlog lasts until it has to wait again. Timestamps could not tell this: cameras' clocks drift.
+    """
+    asked = since = monotonic()
+    waited_s, stale = 0.0, False
+    for packet in packets:
+        now = monotonic()
+        waited_s += now - asked
+        if now - asked > _REAL_WAIT_S:
+            since, waited_s, stale = now, 0.0, False
+        elif now - since > _BEHIND_S:
+            # The sum clears a camera so fast that no single wait is long.
+            since, waited_s, stale = now, 0.0, not stale and waited_s < 0.05 * (now - since)
+        yield packet, stale
+        asked = monotonic()

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import logging
+import re
 from collections.abc import Generator
 from pathlib import Path
 
 import av
 from av.container import InputContainer
+from av.video import VideoStream
 
 from edgeyolo.errors import InputError
 from edgeyolo.ort import cpu_count
@@ -63,10 +65,11 @@ def decode_all(container: InputContainer, name: str) -> Generator[tuple[float, D
     stream.thread_type = "AUTO"
     step_s = 1 / float(stream.guessed_rate or 25)
     origin_s: float | None = None
-    time_s, packets, damaged = -step_s, 0, 0
+    time_s, last_s, packets, damaged = -step_s, step_s, 0, 0
     try:
         for packet in container.demux(stream):
-            packets += bool(packet.size)
+            if packet.size:
+                packets, last_s = packets + 1, max(step_s, float((packet.duration or 0) * (stream.time_base or 0)))
             try:
                 frames = stream.decode(packet)
             except av.InvalidDataError:
@@ -84,17 +87,26 @@ def decode_all(container: InputContainer, name: str) -> Generator[tuple[float, D
         raise _unreadable(name, error.strerror) from None
     if time_s < 0:
         raise _unreadable(name, "no frame can be decoded")
-    if packets < stream.frames and stream.duration and stream.time_base:
-        declared_s = float(stream.duration * stream.time_base)
-        if time_s + step_s < declared_s - _MISSING_TAIL_S:
-            raise InputError(
-                f"{name} is cut short: it ends after {time_s + step_s:.1f} of {declared_s:.1f} s. "
-                "Copy it again, or keep what is there with: ffmpeg -i VIDEO -c copy mended.mp4"
-            )
+    if time_s + max(0, origin_s or 0) + last_s < (declared_s := _declared_s(stream, packets)) - _MISSING_TAIL_S:
+        raise InputError(
+            f"{name} is cut short: it ends after {time_s + last_s:.1f} of {declared_s:.1f} s. "
+            "Copy it again, or keep what is there with: ffmpeg -i VIDEO -c copy mended.mp4"
+        )
     if damaged:
         logger.warning(
             "%s is damaged: %d of its %d frames cannot be decoded and were left out.", name, damaged, packets
         )
+
+
+def _declared_s(stream: VideoStream, packets: int) -> float:
+    """The length in the header, if it may be more than the packets that were found; else 0."""
+    if stream.container.format.name.startswith("matroska"):
+        tag = re.fullmatch(r"(\d+):(\d+):(\d+\.\d+)", stream.metadata.get("DURATION", ""))
+        return int(tag[1]) * 3600 + int(tag[2]) * 60 + float(tag[3]) if tag else 0
+    if packets >= stream.frames or not stream.time_base:
+        return 0
+    # FFmpeg shortens an AVI's duration to fit the file, but not its frame count, which is in ticks.
+    return float((stream.frames if stream.container.format.name == "avi" else stream.duration or 0) * stream.time_base)
 
 
 def _unreadable(name: object, reason: str | None) -> InputError:
