@@ -35,6 +35,6 @@ def overlap(parent: Detections, child: Detections, conf: float) -> tuple[float, 
 
 
 def agreement(pairs: Iterable[tuple[Detections, Detections]], conf: float = 0.25) -> float | None:
-    """From 0 to 100, over (parent, child) pairs that were detected at `conf / 4` or lower. None if both found nothing."""
+    """From 0 to 100, over (parent, child) pairs detected at `conf / 4` or lower. None if both found nothing."""
     shared, total = np.sum([(0.0, 0.0), *(overlap(parent, child, conf) for parent, child in pairs)], axis=0)
     return float(100 * shared / total) if total else None

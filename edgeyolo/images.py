@@ -15,6 +15,7 @@ from edgeyolo.errors import InputError
 Image = NDArray[np.uint8]
 """[H, W, 3] in BGR order."""
 
+MAX_PIXELS = 250_000_000
 IMAGE_SUFFIXES = frozenset(
     {".avif", ".bmp", ".jfif", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp"}
 )
@@ -39,6 +40,7 @@ def list_images(folder: Path) -> list[Path]:
 def read_image(path: Path) -> Image:
     """Decode a file, upright according to its EXIF tag."""
     try:
+        _require_sane_size(path)
         image = cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_COLOR)
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
@@ -47,6 +49,17 @@ def read_image(path: Path) -> Image:
     if image is None:
         raise InputError(f"{path} is damaged or is not an image. Replace it or remove it.")
     return np.asarray(image, np.uint8)
+
+
+def _require_sane_size(path: Path) -> None:
+    """Read the header alone: a small file can hold gigabytes of pixels, and OpenCV would decode up to 2**30."""
+    import imagesize
+
+    width, height = imagesize.get(path)
+    if width * height > MAX_PIXELS:
+        raise InputError(
+            f"{path} is {width} x {height}, over the limit of {MAX_PIXELS // 10**6} megapixels. Scale it down."
+        )
 
 
 def as_bgr(image: NDArray[Any]) -> Image:

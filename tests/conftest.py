@@ -48,3 +48,24 @@ def pytest_runtest_makereport(item):
         report.outcome = "failed"
         report.longrepr = f"A GPU test could not run: {report.longrepr[2]}"
     return report
+
+
+@pytest.fixture(scope="session")
+def toy(tmp_path_factory):
+    """A small YOLOv8-layout ONNX that finds coloured squares."""
+    from tests.toy import write_toy_model
+
+    return write_toy_model(tmp_path_factory.mktemp("toy") / "toy.onnx")
+
+
+@pytest.fixture(scope="session")
+def toy_pictures(tmp_path_factory):
+    """A folder of scenes for `toy`."""
+    import cv2
+
+    from tests.toy import toy_scene
+
+    folder = tmp_path_factory.mktemp("pictures")
+    for seed in range(60):
+        cv2.imwrite(str(folder / f"{seed}.png"), toy_scene(seed)[0])
+    return folder

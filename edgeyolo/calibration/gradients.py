@@ -23,7 +23,7 @@ _SMALLEST_SIDE = 12.0
 
 
 def add_seeds(graph: Graph, xyxy: str, scores: str, signs: tuple[str, str]) -> tuple[dict[str, str], str]:
-    """The gradients at the boxes [N, 4] and scores [N, C], from random signs of those shapes, and the scores' sum."""
+    """The gradients at the boxes [N, 4] and scores [N, C], from signs of those shapes, and their weight."""
     add = graph.add
     score = add("Clip", scores, 1e-12, 1.0)
     floor = add("Min", add("Mul", add("ReduceMax", score, keepdims=0), 0.5), _CONFIDENT)
@@ -80,6 +80,11 @@ def _conv(graph: Graph, node: Node, given: list[str], shapes: Shapes) -> Iterabl
     spare = shapes[source][2:] - ((np.array(shapes[node.output][2:]) - 1) * strides + reach - pads.sum(0))
     geometry = {"strides": strides.tolist(), "pads": pads.ravel().tolist(), "output_padding": spare.tolist()}
     yield source, graph.add("ConvTranspose", given[0], weight, **geometry, **common)
+
+
+def _conv_transpose(graph: Graph, node: Node, given: list[str], shapes: Shapes) -> Iterable[tuple[str, str]]:
+    attrs = {key: value for key, value in node.attrs.items() if not key.startswith("output_")}
+    yield node.inputs[0], graph.add("Conv", given[0], node.inputs[1], **attrs)
 
 
 def _arithmetic(graph: Graph, node: Node, given: list[str], shapes: Shapes) -> Iterable[tuple[str, str]]:
@@ -155,6 +160,7 @@ _RULES: dict[str, _Rule] = {
     op: rule
     for ops, rule in (
         ("Conv AveragePool", _conv),
+        ("ConvTranspose", _conv_transpose),
         ("Add Sub Mul Div", _arithmetic),
         ("Clip Elu Erf Exp HardSigmoid HardSwish LeakyRelu Mish PRelu Relu Sigmoid Softplus Tanh", _pointwise),
         ("Softmax", _softmax),

@@ -9,7 +9,7 @@ from edgeyolo.models.graph import Array
 
 _SHIFT = 5
 BINS = 1 << (16 - _SHIFT)
-"""A value's bin is the top of its float16 bits: 3% wide at any magnitude, so histograms need no range and can be added."""
+"""A value's bin is the top of its float16 bits: 3% wide at any magnitude, so histograms need no range and add up."""
 _CENTRES = np.nan_to_num(
     ((np.arange(BINS, dtype=np.uint16) << _SHIFT) | (1 << _SHIFT - 1)).astype(np.uint16).view(np.float16), nan=0
 ).astype(np.float64)

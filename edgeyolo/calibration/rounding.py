@@ -84,7 +84,9 @@ def _compensated(exact: Array, covariance: Array, samples: int, lowest: Array, h
         target = wanted[:, start:end] - feedback[:, start:end, end:] @ errors[:, end:]
         for index in range(end - 1, start - 1, -1):
             value = target[:, index - start] - (feedback[:, index, None, index:end] @ errors[:, index:end])[:, 0]
-            errors[:, index] = np.minimum(np.maximum(np.rint(value), lowest[:, index]), highest[:, index]) - wanted[:, index]
+            errors[:, index] = (
+                np.minimum(np.maximum(np.rint(value), lowest[:, index]), highest[:, index]) - wanted[:, index]
+            )
     rounded = np.empty_like(wanted)
     rounded[block, order] = np.rint(wanted + errors)
     return rounded

@@ -39,7 +39,7 @@ class Samples:
 
 @contextmanager
 def open_samples(source: Path, seed: int, longest_side: int, progress: Progress) -> Iterator[Samples]:
-    """The samples for a seed. A video's frames are kept, at `longest_side`, in a folder that goes when the block ends."""
+    """The samples for a seed. A video's frames are kept, at `longest_side`, until the block ends."""
     if not source.exists():
         raise InputError(f"There is nothing at {source}. Give --calib a folder of images, a video or a data.yaml.")
     rng = np.random.default_rng(seed)
@@ -53,8 +53,8 @@ def open_samples(source: Path, seed: int, longest_side: int, progress: Progress)
         chosen = [seen[index] for index in _varied([thumbnail for _, _, thumbnail in seen], rng)]
         if len(chosen) < 2:
             raise InputError(
-                f"{source} has {len(chosen)} distinct readable picture(s). Give 2 at the very least, one to calibrate on "
-                f"and one to check on, and better {_ADVISED} or more, like those that the model will see."
+                f"{source} has {len(chosen)} distinct readable picture(s). Give 2 at the very least, one to calibrate "
+                f"on and one to check on, and better {_ADVISED} or more, like those that the model will see."
             )
         if len(chosen) < _ADVISED:
             logger.warning(

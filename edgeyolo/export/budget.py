@@ -24,8 +24,8 @@ logger = logging.getLogger(__name__)
 
 _ACCEPTED_ERROR = 0.2
 """Above this expected error, a default export moves layers to float whatever that costs."""
-_PRICE = {"cpu": 1.5, "tensorrt": 0.4}
-"""The error that all the work in float would have to remove to be worth its time. FP16 on a GPU costs far less."""
+_PRICE = {"cpu": 10.0, "tensorrt": 2.5}
+"""The percent of the error that each percent of the work must remove to go float. FP16 on a GPU costs far less."""
 _STEP = 0.6
 """Each plan that a search tries has at most this much of the error of the one before."""
 
@@ -34,12 +34,13 @@ Measure = Callable[[Network], Drop]
 
 def default_plan(planner: Planner) -> Plan:
     """The best trade of expected error against time, among the plans whose error is small."""
-
-    def time_cost(plan: Plan) -> float:
-        return _PRICE[planner.layout] * planner.float_share(plan.float_layers)
-
     plans = ladder(planner)
     best = next(plans)
+    price = _PRICE[planner.layout] * min(best.error, _ACCEPTED_ERROR)
+
+    def time_cost(plan: Plan) -> float:
+        return price * planner.float_share(plan.float_layers)
+
     for plan in plans:
         if best.error > _ACCEPTED_ERROR or plan.error + time_cost(plan) < best.error + time_cost(best):
             best = plan
@@ -73,7 +74,9 @@ class Budget:
         tried: list[tuple[float, Plan]] = []
         for plan in _rungs(planner):
             drop = self.search(write(plan))
-            logger.info("With %d layers in float, %s drops by %.2f.", len(plan.float_layers), self.measure, drop.points)
+            logger.info(
+                "Trying %d float layer(s): %s drops by %.2f.", len(plan.float_layers), self.measure, drop.points
+            )
             # About one standard error of margin, or the budget would fail on other pictures every second time.
             tried.append(((drop.points + drop.ci95[1]) / 2 if drop.ci95 else drop.points, plan))
             if tried[-1][0] <= self.points:
@@ -83,7 +86,7 @@ class Budget:
         if drop.points > self.points:
             interval = " (95% interval {:.2f} to {:.2f})".format(*drop.ci95) if drop.ci95 else ""
             raise BudgetError(
-                f"INT8 cannot hold --max-drop {self.points:g}. With {len(plan.float_layers)} layers in float, "
+                f"INT8 cannot hold --max-drop {self.points:g}. With {len(plan.float_layers)} float layer(s), "
                 f"{self.measure} drops by {drop.points:.2f} points{interval} on pictures kept out of the search, so "
                 "nothing was written. Allow a larger drop, give more pictures, or use --fp16."
             )

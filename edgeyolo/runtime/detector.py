@@ -158,9 +158,9 @@ class Detector:
         return detect
 
     def _select(self, candidates: Detections) -> Detections:
-        if not (candidates.confidence >= 0).all():
+        if not (candidates.confidence.min(initial=0) >= 0 and candidates.xyxy.min(initial=0) <= 0):  # False for a NaN.
             raise ModelError(
-                f"The model gave scores that are negative or not numbers on {self.backend}. "
+                f"The model gave results that are negative or not numbers on {self.backend}. "
                 "Export it again, or try another precision."
             )
         keep = candidates.confidence >= self._conf

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 from edgeyolo.detections import Detections
 
 _GROUP = 128
-"""Boxes to a call. Within a call each box meets every kept one, of any class; between calls, Python's overhead counts."""
+"""Boxes to a call. Within a call each box meets every kept one, of any class; each call costs Python's time."""
 _REACH = 2.0**20
 """No coordinate is further from zero. In float64, classes this far apart keep their precision."""
 _TO_XYWH = np.array([[1, 0, -1, 0], [0, 1, 0, -1], [0, 0, 1, 0], [0, 0, 0, 1]], np.float64)

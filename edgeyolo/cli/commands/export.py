@@ -13,6 +13,7 @@ from edgeyolo.cli import options
 from edgeyolo.cli.terminal import print_table, progress_bar
 
 if TYPE_CHECKING:
+    from edgeyolo.export.int8 import Tuning
     from edgeyolo.export.pipeline import Written
 
 
@@ -86,15 +87,16 @@ def _show(files: list[Written]) -> None:
     )
     print_table(("File", "Size", "Agreement with the original, of 100"), rows)
     for file in files:
-        tuning, quantisation = file.tuning, file.spec.quantisation
-        if tuning and tuning.drop:
-            interval = ", 95% interval {:.2f} to {:.2f}".format(*tuning.drop.ci95) if tuning.drop.ci95 else ""
-            print(
-                f"\n{file.path.name} loses {tuning.drop.points:.2f} points of {tuning.measure} on pictures kept out of the search{interval}."
-            )
-        if tuning and quantisation and quantisation.float_layers:
-            cost = "" if tuning.float_cost_ms is None else f" and add {max(tuning.float_cost_ms, 0):.1f} ms here"
-            print(
-                f"\n{file.path.name} keeps these layers in float. They are about {tuning.float_share:.0%} of the work{cost}:"
-            )
-            print(*(f"  {name}" for name in quantisation.float_layers), sep="\n")
+        if file.tuning and file.spec.quantisation:
+            _show_tuning(file.path.name, file.tuning, file.spec.quantisation.float_layers)
+
+
+def _show_tuning(name: str, tuning: Tuning, float_layers: tuple[str, ...]) -> None:
+    if drop := tuning.drop:
+        print(f"\n{name} loses {drop.points:.2f} points of {tuning.measure} on pictures kept out of the search.")
+        if drop.ci95:
+            print("The 95% interval is {:.2f} to {:.2f}.".format(*drop.ci95))
+    if float_layers:
+        cost = "" if tuning.float_cost_ms is None else f", {max(tuning.float_cost_ms, 0):.1f} ms more on this machine"
+        print(f"\n{name} keeps these layers in float ({tuning.float_share:.1%} of the work{cost}):")
+        print(*(f"  {layer}" for layer in float_layers), sep="\n")

@@ -24,7 +24,7 @@ class Lane(Protocol):
     """One inference at a time, from one thread at a time. Different lanes run side by side."""
 
     def canvas(self, shape: Shape) -> Image:
-        """The buffer that the network reads. The lane owns it, and it keeps its content while `shape` stays the same."""
+        """The buffer that the network reads. The lane owns it."""
 
     def infer(self) -> Detections:
         """Run on the last canvas: the top candidates, best first, in network pixels. Valid until the next call."""

@@ -13,6 +13,7 @@ from edgeyolo.spec import IMAGE
 
 _TO_NHWC, _TO_NCHW = [0, 2, 3, 1], [0, 3, 1, 2]
 _NHWC_AXIS = np.argsort(_TO_NHWC)
+_KEEP_WIDTH = frozenset({"Add", "Cast", "Concat", "LeakyRelu", "Mul", "Relu", "Resize", "Sigmoid", "Split"})
 
 
 class Body:
@@ -21,6 +22,7 @@ class Body:
     def __init__(self, source: Quantised, stride: int) -> None:
         self.source, self.graph = source, source.graph.blank()
         self._producers = source.graph.producers()
+        self._entry = {node.output for node in source.graph.consumers()[IMAGE]}
         self._floats = {IMAGE, *source.graph.constants, ""}
         self._integers: dict[str, str] = {}
         self._native: set[str] = set()
@@ -60,7 +62,9 @@ class Body:
         graph = self.graph
         columns = self._columns.get(node.inputs[0], 1)
         step = node.attrs.get("strides", (1, 1))[1]
-        keeps_width = node.op not in ("Pad", "Slice", "Reshape", "AveragePool", "MaxPool") and self._is_same(node)
+        keeps_width = (
+            self._is_same(node) if node.op == "Conv" else node.op in _KEEP_WIDTH or node.inputs[0] in self._entry
+        )
         self._columns.update(dict.fromkeys(node.outputs, columns // gcd(columns, step) if keeps_width else 1))
         if node in self.source.integer:
             self._integers.update(zip(node.outputs, self._integer_node(node), strict=True))
@@ -79,15 +83,13 @@ class Body:
 
     def _is_same(self, node: Node) -> bool:
         """Whether a convolution is padded so that only its stride changes the width."""
-        if node.op != "Conv":
-            return True
         strides, pads, reach = window(node, self.source.graph.constants[node.inputs[1]].shape[2:])
         return bool(0 <= pads[:, 1].sum() - reach[1] + strides[1] < strides[1])
 
     def _integer(self, name: str) -> str:
         if name not in self._integers:
             node = self._producers[name]
-            if node.op == "Transpose" and self._producers[node.inputs[0]].inputs[0] == IMAGE:
+            if node.op == "Transpose" and node.inputs[0] in self._entry:
                 self._integers[name] = IMAGE
             else:
                 self._integers[name] = self.graph.add(
@@ -112,11 +114,13 @@ class Body:
         return (self._elementwise(node, inputs),)
 
     def _elementwise(self, node: Node, inputs: list[str]) -> str:
-        if node.op == "Relu":  # Its convolution's grid starts at zero.
-            return inputs[0]
-        grids = self.source.grids
+        grids, op, attrs = self.source.grids, node.op, node.attrs
+        if op == "Relu":
+            if grids[node.inputs[0]] == grids[node.output] and grids[node.output][1] == 0:
+                return inputs[0]
+            op, attrs = "LeakyRelu", {"alpha": 0.0}
         operands = [item for tensor, name in zip(inputs, node.inputs, strict=True) for item in (tensor, *grids[name])]
-        return self.graph.add(f"com.microsoft::QLinear{node.op}", *operands, *grids[node.output], **node.attrs)
+        return self.graph.add(f"com.microsoft::QLinear{op}", *operands, *grids[node.output], **attrs)
 
     def _resize(self, node: Node, inputs: list[str]) -> str:
         """Doubling is two block copies, several times faster than the channels-last Resize."""

@@ -6,7 +6,6 @@ import zlib
 from contextlib import suppress
 from pathlib import Path
 
-import edgeyolo
 from edgeyolo.errors import OutputError
 from edgeyolo.files import cache_dir, digest, write_atomic
 from edgeyolo.models.loading import model_files
@@ -21,7 +20,7 @@ _MOST_BYTES = 2 << 30
 
 def entry_for(path: Path, request: Request) -> Path:
     """Where this model's entry is, or will be."""
-    package = Path(edgeyolo.__file__).parent
+    package = Path(__file__).parents[3]
     code = sorted([*package.glob("models/**/*.py"), *Path(__file__).parent.glob("*.py"), package / "spec.py"])
     key = digest(repr((FORMAT_VERSION, request.options, request.classes)), *code, *model_files(path))
     return cache_dir() / "cpu" / f"{key[:32]}.bin"

@@ -1,0 +1,187 @@
+"""edgeyolo against Ultralytics: the same weights, video and threshold, in turn, over several rounds.
+
+    python benchmarks/versus.py yolov8n.pt yolo26n.pt --video 720p.mp4 --data data.yaml --peer PYTHON
+
+PYTHON has ultralytics, onnx, onnxslim, onnxruntime, openvino and nncf as pip installs them. Each measurement is a new
+process. Both tools calibrate on the train split of data.yaml, and edgeyolo's metric scores both on its val split.
+"""
+
+import argparse
+import json
+import os
+import shutil
+import subprocess
+import sys
+import time
+from collections import defaultdict
+from pathlib import Path
+from statistics import median
+from tempfile import TemporaryDirectory
+
+import yaml
+
+import edgeyolo
+from edgeyolo.datasets import load_dataset
+
+SIDES = Path(__file__).parent / "sides"
+PEER_EXPORTS = {
+    "ONNX FP32": {"format": "onnx"},
+    "ONNX INT8": {"format": "onnx", "quantize": 8, "data": "data.yaml", "split": "train"},
+    "OpenVINO INT8": {"format": "openvino", "quantize": 8, "data": "data.yaml", "split": "train"},
+    "OpenVINO INT8 384x640": {
+        "format": "openvino",
+        "quantize": 8,
+        "data": "data.yaml",
+        "split": "train",
+        "imgsz": [384, 640],
+    },
+}
+# The measure, our set-up, the peer's set-ups of which the best counts, and whether more is better.
+ROWS = [
+    ("frames a second", "INT8", ["OpenVINO INT8"], True),
+    ("frames a second", "INT8", ["OpenVINO INT8 384x640"], True),
+    ("frames a second", "INT8", ["ONNX INT8"], True),
+    ("frames a second", "INT8 640x640", ["OpenVINO INT8"], True),
+    ("frames a second", "FP32", ["PyTorch", "ONNX FP32"], True),
+    ("frames a second", "FP32", ["ONNX FP32"], True),
+    ("latency, ms", "INT8", ["OpenVINO INT8"], False),
+    ("latency, ms", "INT8", ["OpenVINO INT8 384x640"], False),
+    ("host time at 1080p, ms", "INT8", ["OpenVINO INT8"], False),
+    ("start to first detection, s", "FP32", ["ONNX FP32"], False),
+    ("peak memory on video, MB", "INT8", ["ONNX FP32"], False),
+    ("peak memory on video, MB", "FP32", ["ONNX FP32"], False),
+    ("export, s", "INT8", ["OpenVINO INT8"], False),
+    ("export memory, MB", "INT8", ["OpenVINO INT8"], False),
+]
+
+
+class Side:
+    """One tool, run through its script in `sides/`."""
+
+    def __init__(self, python: str, script: str, work: Path) -> None:
+        self.command, self.work = [python, str(SIDES / script)], work
+        self.figures: dict[tuple[str, str], list[float]] = defaultdict(list)
+
+    def call(self, job: str, **arguments: object) -> dict:
+        """The job's own results, with the process's time and peak memory."""
+        environment = os.environ | {
+            "EDGEYOLO_CACHE": str(self.work / "cache"),
+            "YOLO_CONFIG_DIR": str(self.work),
+            "YOLO_OFFLINE": "1",
+            "YOLO_AUTOINSTALL": "false",
+            "ORT_DISABLE_TELEMETRY": "1",
+            "CI": "true",  # Switches off OpenVINO's and NNCF's telemetry.
+            "PYTHONDONTWRITEBYTECODE": "",
+        }
+        with (self.work / "log").open("w+") as log:
+            start = time.time()
+            command = [*self.command, job, json.dumps(arguments, default=str)]
+            process = subprocess.run(command, cwd=self.work, env=environment, stdout=log, stderr=log)
+            seconds = time.time() - start
+            log.seek(0)
+            text = log.read()
+        if process.returncode:
+            sys.exit(text)
+        result = json.loads(text.rpartition("RESULT ")[2].splitlines()[0])
+        return result | {"seconds": seconds, "first_s": result.get("first_at", start) - start}
+
+    def export(self, name: str, **arguments: object) -> str:
+        result = self.call("export", **arguments)
+        self.figures["export, s", name].append(result["seconds"])
+        self.figures["export memory, MB", name].append(result["peak_mb"])
+        return result["path"]
+
+    def measure(self, name: str, video: Path, **model: object) -> None:
+        result = self.call("video", video=video, **model)
+        for measure, key in (
+            ("frames a second", "fps"),
+            ("start to first detection, s", "first_s"),
+            ("peak memory on video, MB", "peak_mb"),
+            ("latency, ms", "latency_ms"),
+            ("host time at 1080p, ms", "host_ms"),
+        ):
+            self.figures[measure, name].append(result[key])
+
+
+def copy_dataset(data: Path, work: Path) -> None:
+    """Ultralytics writes a cache beside the labels."""
+    config = {"path": str(work)}
+    for split in ("train", "val"):
+        dataset = load_dataset(data, split)
+        for part in ("images", "labels"):
+            shutil.copytree(dataset.images[0].parents[1] / part, work / split / part, dirs_exist_ok=True)
+        (work / split).chmod(0o755)
+        config |= {split: f"{split}/images", "names": dict(enumerate(dataset.names))}
+    (work / "data.yaml").write_text(yaml.safe_dump(config))
+
+
+def spread(values: list[float]) -> str:
+    return f"{median(values):.3g}" + (f" ({min(values):.3g} to {max(values):.3g})" if len(values) > 1 else "")
+
+
+def contest(checkpoint: Path, options: argparse.Namespace, work: Path) -> None:
+    ours, theirs = Side(sys.executable, "ours.py", work), Side(options.peer, "theirs.py", work)
+    record = work / f"{checkpoint.stem}.json"
+    if not record.exists():
+        files = {"PyTorch": shutil.copy(checkpoint, work)}
+        for name, arguments in PEER_EXPORTS.items():
+            (folder := work / checkpoint.stem / name).mkdir(parents=True, exist_ok=True)
+            files[name] = theirs.export(name, model=shutil.copy(checkpoint, folder), **arguments)
+        record.write_text(json.dumps([files, list(theirs.figures.items())]))
+    files, figures = json.loads(record.read_text())
+    theirs.figures.update({tuple(key): values for key, values in figures})
+    int8 = ours.export("INT8", model=files["PyTorch"], int8=True, calib="data.yaml", target="cpu")
+    our_models = {"INT8": {"model": int8}, "INT8 640x640": {"model": int8, "imgsz": [640, 640]}}
+    our_models["FP32"] = {"model": int8.replace(".int8.", ".fp32.")}
+    their_models = {
+        name: {"model": file, "imgsz": PEER_EXPORTS.get(name, {}).get("imgsz", 640)} for name, file in files.items()
+    }
+    for model in our_models.values():  # Fills the cache.
+        ours.call("video", video=options.video, **model)
+    for _ in range(options.rounds):
+        for side, models in ((ours, our_models), (theirs, their_models)):
+            for name, model in models.items():
+                side.measure(name, options.video, **model)
+
+    print(f"\n{checkpoint.name}\n\n| Measure | edgeyolo | | Ultralytics | | Lead |\n" + "| --- " * 6 + "|")
+    for measure, name, rivals, more_is_better in ROWS:
+        rival = (max if more_is_better else min)(rivals, key=lambda rival: median(theirs.figures[measure, rival]))
+        a, b = ours.figures[measure, name], theirs.figures[measure, rival]
+        lead = (median(a) / median(b)) ** (1 if more_is_better else -1)
+        print(f"| {measure} | {name} | {spread(a)} | {rival} | {spread(b)} | {lead:.2f}x |", flush=True)
+    if not options.no_map:
+        scored = {f"edgeyolo {name}": our_models[name]["model"] for name in ("FP32", "INT8")}
+        for name in ("ONNX FP32", "ONNX INT8", "OpenVINO INT8"):
+            scored[f"Ultralytics {name}"] = theirs.call("detections", **their_models[name])["path"]
+        comparison = edgeyolo.compare(list(scored.values()), work / "data.yaml", imgsz=(640, 640), target="cpu")
+        for name, model in zip(scored, comparison.models, strict=True):
+            print(f"mAP50-95 at 640x640, {name}: {model.score.map:.2f}", flush=True)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("checkpoints", nargs="+", type=Path)
+    parser.add_argument("--video", required=True, type=lambda text: Path(text).resolve())
+    parser.add_argument("--data", required=True, type=Path)
+    parser.add_argument("--peer", required=True)
+    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--no-map", action="store_true")
+    parser.add_argument("--work", type=Path, help="keep the peer's exports here for the next run")
+    options = parser.parse_args()
+    with TemporaryDirectory() as scratch:
+        work = (options.work or Path(scratch)).resolve()
+        copy_dataset(options.data, work)
+        for checkpoint in options.checkpoints:
+            contest(checkpoint, options, work)
+        print("\n| NMS, microseconds | edgeyolo | OpenCV | torchvision |\n" + "| --- " * 4 + "|")
+        ours, theirs = (
+            Side(sys.executable, "ours.py", work).call("nms"),
+            Side(options.peer, "theirs.py", work).call("nms"),
+        )
+        for case in ours["edgeyolo"]:
+            times = ours["edgeyolo"][case], theirs["opencv"][case], theirs["torchvision"][case]
+            print(f"| {case} | " + " | ".join(f"{value:.0f}" for value in times) + " |")
+
+
+if __name__ == "__main__":
+    main()

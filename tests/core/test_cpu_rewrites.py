@@ -1,0 +1,105 @@
+"""The CPU back end runs a rewritten graph. It must give what the written file gives in plain ONNX Runtime."""
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from edgeyolo import demo, ort
+from edgeyolo.calibration.plan import Planner
+from edgeyolo.calibration.statistics import collect
+from edgeyolo.demo import scenes
+from edgeyolo.export.layouts import to_int8
+from edgeyolo.images import list_images, read_image
+from edgeyolo.models.graph import Graph
+from edgeyolo.models.head import Head, Level, split_fused
+from edgeyolo.models.loading import load_network
+from edgeyolo.models.network import Network
+from edgeyolo.models.stored import to_model
+from edgeyolo.runtime.backends.contract import Request
+from edgeyolo.runtime.backends.cpu import CpuBackend
+from edgeyolo.runtime.letterbox import letterbox
+from edgeyolo.spec import IMAGE, ModelSpec, Quantisation
+
+
+def quantised(network, images, share_in_float=0.0, seed=0):
+    planner = Planner(network, collect(network, images, len(images), 0), "cpu")
+    rng = np.random.default_rng(seed)
+    plan = planner.plan([name for name in planner.layers if rng.random() < share_in_float])
+    return to_int8(network, plan, Quantisation("cpu"))
+
+
+def assert_same_candidates(network, image, shape, tolerance=1e-4):
+    canvas = letterbox(image, network.spec, shape)
+    session = ort.open_session(to_model(network, shape).SerializeToString())
+    xyxy, confidence, class_id = (output[0] for output in session.run(None, {IMAGE: canvas[None]}))
+    for conf in (0.0, float(confidence[min(30, len(confidence) - 1)])):
+        (lane,) = CpuBackend.from_network(network, Request(conf=conf)).lanes(throughput=False)
+        lane.canvas(shape)[:] = canvas
+        found = lane.infer()
+        assert len(found) >= (confidence > conf + tolerance).sum()
+        np.testing.assert_allclose(found.confidence, confidence[: len(found)], atol=tolerance)
+        for row in np.flatnonzero(found.confidence > confidence[-1] + 2 * tolerance)[:30]:  # Ties come in any order.
+            same = (class_id == found.class_id[row]) & (np.abs(confidence - found.confidence[row]) <= tolerance)
+            assert np.abs(xyxy[same] - found.xyxy[row]).max(1).min() < 300 * tolerance
+
+
+def random_network(seed):
+    """Narrow, odd and grouped layers of each activation, ending in a head with or without anchors."""
+    rng, graph = np.random.default_rng(seed), Graph()
+
+    def conv(source, before, after, kernel=1, stride=1, groups=1, activate=True):
+        weight = rng.normal(0, (before // groups * kernel**2) ** -0.5, (after, before // groups, kernel, kernel))
+        parameters = weight.astype(np.float32), rng.normal(0, 0.3, after).astype(np.float32)
+        out = graph.add("Conv", source, *parameters, strides=[stride] * 2, pads=[(kernel - 1) // 2] * 4, group=groups)
+        kind = rng.choice(["silu", "silu", "LeakyRelu", "Relu", "HardSwish"]) if activate else None
+        return (
+            graph.add("Mul", out, graph.add("Sigmoid", out))
+            if kind == "silu"
+            else graph.add(kind, out)
+            if kind
+            else out
+        )
+
+    a, b = (int(width) for width in rng.choice([6, 8, 16, 20], 2))
+    stem = conv("x", 3, a, int(rng.choice([3, 6])), 2)
+    first, second = graph.add_many("Split", conv(stem, a, 2 * b, 3, 2), [b, b], outs=2, axis=1)
+    block = graph.add("Add", second, conv(conv(second, b, 8, 3), 8, b, 3))
+    fine = conv(graph.add("Concat", first, second, block, axis=1), 3 * b, 16)
+    coarse = graph.add("MaxPool", conv(fine, 16, 16, 3, 2, 16), kernel_shape=[3, 3], pads=[1] * 4)
+    nearest = {"mode": "nearest", "coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
+    fine = conv(graph.add("Concat", graph.add("Resize", coarse, "", [1.0, 1, 2, 2], **nearest), fine, axis=1), 32, 16)
+    levels = []
+    for source, stride in ((fine, 4), (coarse, 8)):
+        if seed % 2:
+            parts = split_fused(graph, conv(source, 16, 16, activate=False), 2)
+            levels.append(Level(*parts, stride, ((8, 9), (20, 15))))
+        else:
+            box = conv(conv(conv(source, 16, 16, 3), 16, 16, 3), 16, 16, activate=False)
+            levels.append(Level(box, conv(conv(source, 16, 16, 3), 16, 3, activate=False), None, stride))
+    head = Head(tuple(levels), "sigmoid", "sigmoid-square") if seed % 2 else Head(tuple(levels), bins=4)
+    return Network.from_float_input(graph, "x", head, ModelSpec(3, None, (48, 48), stride=8))
+
+
+@settings(max_examples=16)
+@given(st.integers(0, 1000), st.sampled_from([(8, 8), (24, 56), (48, 16)]), st.sampled_from([0, 0, 0.3]))
+def test_random_networks(seed, shape, share_in_float):
+    network = random_network(seed)
+    images = list(np.random.default_rng(seed).integers(0, 256, (3, 48, 48, 3), np.uint8))
+    assert_same_candidates(network, images[0], shape)
+    # Float layers may sum in another order, and so land a value on the next step of the grid that follows.
+    assert_same_candidates(quantised(network, images, share_in_float, seed), images[0], shape, 3e-3)
+
+
+def test_the_bundled_grid_model():
+    network, images = load_network(demo.MODEL), [scenes.still(seed).image for seed in range(4)]
+    for variant in (network, quantised(network, images)):
+        assert_same_candidates(variant, images[0], network.spec.shape)
+
+
+@pytest.mark.parametrize("name", ["yolov8n.onnx", "yolo26n.onnx", "yolov5n-fp16.onnx", "yolo-fastest-1.1.cfg"])
+def test_real_models(shared, name):
+    network = load_network(shared / "models" / name)
+    images = [read_image(path) for path in list_images(shared / "coco-calib")[:2]]
+    for variant in (network, quantised(network, images)):
+        assert_same_candidates(variant, images[0], (224, 320))
