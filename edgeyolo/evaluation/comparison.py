@@ -21,7 +21,7 @@ from edgeyolo.evaluation.running import SCORING_CONF, detect_all, latencies_ms, 
 from edgeyolo.evaluation.score import Score, paired_drop
 from edgeyolo.evaluation.thresholds import operating_point, score_drift, strongest
 from edgeyolo.files import StrPath
-from edgeyolo.images import read_image
+from edgeyolo.images import is_image, read_image
 from edgeyolo.models.loading import READERS, model_files
 from edgeyolo.progress import Progress, silent, track
 from edgeyolo.runtime.detector import Detector
@@ -139,8 +139,9 @@ def _open_data(
 ) -> tuple[Path, Dataset | None, Sequence[Picture]]:
     if not isinstance(data, Dataset):
         path = Path(data)
-        if os.path.isfile(path) and path.suffix.lower() not in DATASET_SUFFIXES:  # noqa: PTH113
-            return path, None, video_frames(path, progress)
+        # FFmpeg would play a text file as a video; `load_dataset` says what is wanted instead.
+        if os.path.isfile(path) and path.suffix.lower() not in (*DATASET_SUFFIXES, ".txt", ".csv", ".zip"):  # noqa: PTH113
+            return path, None, [path] if is_image(path) else video_frames(path, progress)
         data = load_dataset(path, split)
     return data.path, data, data.images
 

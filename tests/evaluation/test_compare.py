@@ -146,6 +146,13 @@ def test_without_labels_a_damaged_model_is_flagged_and_nothing_is_called_map(cli
     assert "No labels were found" in cli("compare", toy, "--data", tmp_path).err
 
 
+def test_one_image_is_data_and_a_text_file_is_not(toy, scenes):
+    image = scenes.parent / "images/0.png"
+    assert compare([toy, toy], image).pictures == [image]
+    with pytest.raises(InputError, match="holds no dataset"):
+        compare([toy, toy], scenes.parent / "labels/0.txt")
+
+
 def test_a_video_is_sampled_evenly(toy, tmp_path, monkeypatch):
     monkeypatch.setattr(pictures, "MAX_FRAMES", 4)
     video = cv2.VideoWriter(str(tmp_path / "clip.avi"), cv2.VideoWriter_fourcc(*"MJPG"), 10, SHAPE[::-1])
