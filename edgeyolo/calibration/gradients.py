@@ -23,7 +23,7 @@ _SMALLEST_SIDE = 12.0
 
 
 def add_seeds(graph: Graph, xyxy: str, scores: str, signs: tuple[str, str]) -> tuple[dict[str, str], str]:
-    """The gradients at the boxes [N, 4] and scores [N, C], from signs of those shapes, and their weight."""
+    """The gradients at the boxes [N, 4] and scores [N, C], from random signs, and their weight."""
     add = graph.add
     score = add("Clip", scores, 1e-12, 1.0)
     floor = add("Min", add("Mul", add("ReduceMax", score, keepdims=0), 0.5), _CONFIDENT)

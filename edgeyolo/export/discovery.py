@@ -3,6 +3,8 @@
 from pathlib import Path
 
 from edgeyolo.errors import UsageError
+from edgeyolo.files import StrPath
+from edgeyolo.models.hub import on_hub
 from edgeyolo.models.loading import READERS, source_name
 
 
@@ -22,6 +24,11 @@ def find_model(folder: Path) -> Path:
     if len(found) > 1:
         raise UsageError(f"There are several models here. Name one: {', '.join(path.name for path in found)}")
     return found[0]
+
+
+def output_folder(model: StrPath, out: StrPath | None) -> Path:
+    """Beside the model, so that the `best.pt` of two training runs cannot overwrite each other's files."""
+    return Path(out) if out is not None else Path() if on_hub(model) else Path(model).parent
 
 
 def find_calibration(model: Path, data: Path | None) -> Path:

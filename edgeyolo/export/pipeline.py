@@ -13,11 +13,12 @@ from typing import TYPE_CHECKING
 
 from edgeyolo.calibration.samples import Samples, open_samples
 from edgeyolo.errors import UsageError
-from edgeyolo.export.discovery import find_calibration, find_model
+from edgeyolo.export.discovery import find_calibration, find_model, output_folder
 from edgeyolo.export.layouts import to_fp16
 from edgeyolo.export.plain import require_plain_input, to_plain_model
 from edgeyolo.files import StrPath, atomic_path, require_writable
 from edgeyolo.images import Image, read_image, shrunk
+from edgeyolo.models.hub import local_model
 from edgeyolo.models.loading import load_network, source_name
 from edgeyolo.models.names import read_names
 from edgeyolo.models.network import Network
@@ -84,11 +85,11 @@ def export_model(
     """
     layouts = _layouts(target)
     _check_options(int8, data, max_drop, seed)
-    source = find_model(Path()) if model is None else Path(model)
+    source = find_model(Path()) if model is None else local_model(model)
     network = _read_float(source, ReadOptions(family, read_names(names), head), imgsz)
     if plain:
         require_plain_input(network.spec)
-    stem = Path(source.parent if out is None else out, source_name(source))
+    stem = output_folder(model or source, out) / source_name(source)
     require_writable(_path(stem, network.spec))
     dataset = None if data is None else Path(data)
     pictures = Path(calib) if calib is not None else find_calibration(source, dataset) if int8 else None

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 READERS = {".onnx": "onnx_file", ".pt": "checkpoint", ".cfg": "darknet", ".weights": "darknet"}
 """For each ending, the module in this package with `read(path, options) -> Network`."""
-_DARKNET_PAIR = (".cfg", ".weights")
+DARKNET_PAIR = (".cfg", ".weights")
 
 
 def model_files(path: Path) -> list[Path]:
@@ -26,9 +26,9 @@ def model_files(path: Path) -> list[Path]:
         raise ModelError(f"There is no model file at {path}. Check the path.")
     if path.suffix.lower() not in READERS:
         raise ModelError(f"{path} is not a model that edgeyolo reads. Give a {', '.join(READERS)} or .engine file.")
-    if path.suffix.lower() not in _DARKNET_PAIR:
+    if path.suffix.lower() not in DARKNET_PAIR:
         return [path, *(external_files(path) if path.suffix.lower() == ".onnx" else ())]
-    pair = [path if path.suffix.lower() == suffix else path.with_suffix(suffix) for suffix in _DARKNET_PAIR]
+    pair = [path if path.suffix.lower() == suffix else path.with_suffix(suffix) for suffix in DARKNET_PAIR]
     for file in pair:
         if not file.is_file():
             raise ModelError(f"A Darknet model is two files. Put {file.name} beside {path}.")

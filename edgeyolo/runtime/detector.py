@@ -6,7 +6,6 @@ import threading
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
 from time import perf_counter
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -16,6 +15,7 @@ from edgeyolo.detections import Detections
 from edgeyolo.errors import ModelError, UsageError
 from edgeyolo.files import StrPath
 from edgeyolo.images import Image, as_bgr
+from edgeyolo.models.hub import local_model
 from edgeyolo.models.names import read_names
 from edgeyolo.parallel import ordered_map
 from edgeyolo.runtime.backends import open_backend
@@ -178,4 +178,4 @@ def _open(model: Any, target: str, request: Request) -> Backend:
         from edgeyolo.runtime.backends.cpu import CpuBackend
 
         return CpuBackend.from_network(model, request)
-    return open_backend(Path(model), target, request)
+    return open_backend(local_model(model), target, request)
