@@ -51,7 +51,7 @@ def fold_stem(source: Source, reading: Reading) -> Stem:
     simple = readers[entry] == first and (entry == source.input or not readers[source.input])
     dense = all(conv.attrs.get("group", 1) == 1 and set(conv.attrs.get("dilations", [1])) == {1} for conv in first)
     measured = _measure(source, entry) if simple and dense and entry != source.input else None
-    response = float(np.median(np.sqrt(np.square(body.conv_parameters(first[0])[0]).sum((1, 2, 3)))))
+    response = float(np.median(np.sqrt(np.square(body.conv_parameters(first[0])[0], dtype=float).sum((1, 2, 3)))))
     if measured is None:
         if source.channels_last:
             raise ModelError(f"{source.path} prepares its input in an unknown way. Export it with an NCHW input.")
