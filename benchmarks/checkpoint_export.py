@@ -2,8 +2,9 @@
 
     python benchmarks/checkpoint_export.py yolov8n.pt yolo26n.pt --peer-python /path/to/python-with-ultralytics
 
-Both run with their defaults, in turn, on a copy of the checkpoint. A first run of each warms the disk cache and is not
-counted. edgeyolo's time includes running the written file against the original, which Ultralytics does not do.
+Both run with their defaults, in turn, on a copy of the checkpoint. A first run of each, which warms the disk cache and
+compiles the libraries' bytecode, is not counted. edgeyolo's time includes running the written file against the
+original, which Ultralytics does not do.
 """
 
 import argparse
@@ -52,12 +53,17 @@ def main():
     arguments = parser.parse_args()
     commands = [sys.executable, "-m", "edgeyolo", "export", "--target", "cpu"], [arguments.peer_python, "-c", PEER]
 
+    # Some installers compile bytecode and some do not, which would otherwise decide the result.
+    bytecode = tempfile.TemporaryDirectory()
+    os.environ.update(PYTHONDONTWRITEBYTECODE="", PYTHONPYCACHEPREFIX=bytecode.name)
+
     print("| Checkpoint | Clock | edgeyolo (s) | Ultralytics (s) | Ratio |\n| --- | --- | --- | --- | --- |")
     for checkpoint in arguments.checkpoints:
         runs = [[timed(command, checkpoint) for command in commands] for _ in range(arguments.runs + 1)][1:]
         for index, clock in enumerate(("wall", "CPU")):
             ours, theirs = (median(run[tool][index] for run in runs) for tool in (0, 1))
             print(f"| {checkpoint.name} | {clock} | {ours:.2f} | {theirs:.2f} | {ours / theirs:.2f} |", flush=True)
+    bytecode.cleanup()
 
 
 if __name__ == "__main__":

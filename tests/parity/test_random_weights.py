@@ -39,9 +39,12 @@ def test_architecture(oracle, path, family, config, record_property):
     record_property("error", oracle.assert_parity(model, network, oracle.noise(3 * stride, 5 * stride)))
 
 
-@pytest.mark.parametrize(("classes", "channels"), [(1, 3), (64, 3), (1203, 3), (2, 1)])
-def test_classes_and_channels(oracle, path, classes, channels):
-    model = oracle.build("yolo11n", classes, channels)
+@pytest.mark.parametrize(
+    ("config", "classes", "channels"),
+    [("yolo11n", 1, 3), ("yolov8n", 64, 3), ("yolo26n", 1203, 3), ("yolo11n", 2, 1), ("yolov9e", 2, 1)],
+)
+def test_classes_and_channels(oracle, path, config, classes, channels):
+    model = oracle.build(config, classes, channels)
     network = load_network(oracle.save(model, path))
     assert (network.spec.num_classes, network.spec.names) == (classes, None)
     oracle.assert_parity(model, network, oracle.noise(96, 64), channels)
@@ -91,8 +94,11 @@ def test_rarer_blocks_and_activations(oracle, path, activation):
     oracle.assert_parity(model, load_network(oracle.save(model, path)), oracle.noise(40, 24))
 
 
-@pytest.mark.parametrize(("dtype", "protocol"), [("float32", 2), ("bfloat16", 4), ("float64", 5)])
-def test_checkpoint_from_the_middle_of_training(oracle, path, dtype, protocol):
+@pytest.mark.parametrize(
+    ("dtype", "pickler", "protocol"),
+    [("float32", "pickle", 2), ("bfloat16", "pickle", 4), ("float64", "pickle", 5), ("float16", "dill", 2)],
+)
+def test_checkpoint_from_the_middle_of_training(oracle, path, dtype, pickler, protocol):
     torch = oracle.torch
     ema = oracle.build("yolov8n").to(getattr(torch, dtype), memory_format=torch.channels_last)
     ema.names = {0: "bolt", 1: "écrou", 2: "垫圈"}
@@ -108,7 +114,7 @@ def test_checkpoint_from_the_middle_of_training(oracle, path, dtype, protocol):
         "opt": argparse.Namespace(project=pathlib.PureWindowsPath("C:/runs")),
         "train_args": {"imgsz": 300, "save_dir": pathlib.Path("runs")},
     }
-    torch.save(saved, path, pickle_protocol=protocol)
+    torch.save(saved, path, pytest.importorskip(pickler), protocol)
     network = load_network(path)
     assert (network.spec.names, network.spec.shape) == (("bolt", "écrou", "垫圈"), (320, 320))
     oracle.assert_parity(ema.float(), network, oracle.noise(64, 96))

@@ -70,7 +70,7 @@ def _translate(archive: Archive, path: Path, options: ReadOptions) -> Network:
     model.skip("stride", "class_weights", "criterion")
     layers = _layers(model, path)
     which, held = heads.choose(layers[-1], options.head)
-    build, channels = Builder(TRANSLATIONS), _input_channels(layers[0])
+    build, channels = Builder(TRANSLATIONS), _input_channels(layers)
     image = Feature(build.graph.fresh("input"), channels, (PROBE, PROBE))
     maps = add_body(build, layers, image)
     head, classes = heads.add_head(build, layers[-1], maps, which)
@@ -106,9 +106,9 @@ def _layers(model: Module, path: Path) -> list[Module]:
     return layers
 
 
-def _input_channels(first: Module) -> int:
+def _input_channels(layers: list[Module]) -> int:
     """What the first convolution reads. A model that starts with anything else is taken to read colour."""
-    module = first
+    module = first = next(layer for layer in layers if layer.class_name not in ("Identity", "Silence"))
     while module.has("conv"):
         module = module.peek("conv")
     if module.kind != "nn.Conv2d":

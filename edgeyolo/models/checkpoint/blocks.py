@@ -228,6 +228,7 @@ _IN_ULTRALYTICS: dict[str, Translation] = {
     "RepVGGDW": _rep_depthwise,
     "SCDown": _in_series("cv1", "cv2"),
     "SPPELAN": _spp_elan,
+    "Silence": _in_series(),
 }
 TRANSLATIONS: dict[str, Translation] = {
     **LAYERS,

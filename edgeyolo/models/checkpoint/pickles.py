@@ -36,7 +36,7 @@ _MAPPINGS = ("collections.OrderedDict", "collections.defaultdict", "builtins.dic
 # What training code leaves in checkpoints. None of these has an effect, so a file is none the worse for naming one.
 _HARMLESS = re.compile(
     r"""builtins\.(set|frozenset|dict|list|tuple|slice|x?range|getattr|object|int|long|float|complex|bool|bytes|bytearray)
-    |collections\.(OrderedDict|defaultdict|deque) |copy_?reg\._reconstructor |_codecs\.encode
+    |collections\.(OrderedDict|defaultdict|deque) |_codecs\.encode
     |argparse\.Namespace |types\.SimpleNamespace |datetime\.(date|datetime|timedelta|timezone)
     |pathlib(\._local)?\.(Pure)?(Posix|Windows)?Path
     |numpy\.(dtype|_?core\.(multiarray\.(scalar|_reconstruct)|numeric\._frombuffer))
@@ -164,11 +164,13 @@ def _name(module: object, attribute: object) -> Name:
     return Name(dotted)
 
 
-def _record(maker: object, arguments: object, *, called: bool) -> Record | dict[object, Any]:
+def _record(maker: object, arguments: object, *, called: bool) -> object:
     if not isinstance(arguments, tuple):
         raise ValueError("not arguments")
     if not isinstance(maker, Name):
         raise Unsafe("a function that it computes")
+    if maker.dotted == "dill._dill._load_type":  # Ultralytics 8.0 to 8.2 saved with dill where it was installed.
+        return _name("builtins", arguments[0])
     if maker.dotted in _MAPPINGS:
         return {}
     # An ordinary object is made empty and then given its attributes, whatever its class.
