@@ -85,6 +85,12 @@ def test_the_input_is_the_size_it_was_trained_at(imgsz, side):
     assert read({"model": detector(), "train_args": {"imgsz": imgsz}}).spec.shape == (side, side)
 
 
+def test_what_is_set_aside_is_said(caplog):
+    read({"model": detector(), "modelopt": {"ranges": 1}}, family="yolov5")
+    assert "--family is ignored" in caplog.text
+    assert "not its learned ranges" in caplog.text
+
+
 @pytest.mark.parametrize("head", ["one-to-one", "both"])
 def test_a_head_that_is_not_there(head):
     with pytest.raises(UsageError, match="Give --head one-to-many"):

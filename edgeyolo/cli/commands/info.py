@@ -21,10 +21,11 @@ def command(
     as_json: options.Json = False,
 ) -> None:
     """Say what a model file is, how it was recognised, and whether it can run here."""
+    from edgeyolo.models.hub import local_model
     from edgeyolo.models.names import read_names
     from edgeyolo.runtime.backends import is_engine, why_not_tensorrt
 
-    wanted = ReadOptions(family, read_names(names), head)
+    wanted, model = ReadOptions(family, read_names(names), head), local_model(model)
     facts = {
         "path": str(model),
         "format": _FORMATS.get(model.suffix.lower()),

@@ -75,6 +75,8 @@ def _translate(archive: Archive, path: Path, options: ReadOptions) -> Network:
     maps = add_body(build, layers, image)
     head, classes = heads.add_head(build, layers[-1], maps, which)
     tree.require_all_used()
+    if options.family:
+        logger.warning("--family is ignored for %s, since a checkpoint holds its own architecture.", path)
     if contents.get("modelopt"):
         logger.warning("%s was trained for quantisation. Its weights are used, but not its learned ranges.", path)
     notes = ["its module tree", *(["EMA weights"] if key == "ema" else [])]

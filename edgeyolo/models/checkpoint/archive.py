@@ -13,7 +13,7 @@ from edgeyolo.models.checkpoint.refusals import Damaged, Refusal
 from edgeyolo.models.graph import Array
 
 MAX_ARCHIVE_BYTES = 4 << 30
-"""Unpacked. The largest stock model with its optimiser's state takes 1.1 GB."""
+"""Unpacked. YOLOv5x6 with its optimiser's state takes about 1 GB."""
 MAX_EXPANSION = 100
 """Unpacked size over file size. PyTorch does not compress at all."""
 MAX_PICKLE_BYTES = 8 << 20

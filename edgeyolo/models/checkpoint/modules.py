@@ -13,9 +13,9 @@ from edgeyolo.models.checkpoint.refusals import Damaged, Refusal
 from edgeyolo.models.graph import Array
 
 MAX_DEPTH = 32
-"""Modules within modules; stock models reach 11."""
+"""Modules within modules; YOLOv9e reaches 9."""
 MAX_MODULES = 20_000
-"""Stock models have under 1,500."""
+"""YOLOv9e has 1,500."""
 
 # A class counts as the stock one only in its stock place: forks reuse the names for other computations.
 _HOMES = {
