@@ -4,8 +4,10 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from edgeyolo.errors import UsageError
+from edgeyolo.export.discovery import output_folder
 from edgeyolo.files import StrPath, require_writable
 from edgeyolo.images import Image
+from edgeyolo.models.hub import local_model
 from edgeyolo.models.loading import load_network, source_name
 from edgeyolo.models.names import read_names
 from edgeyolo.progress import Progress, silent
@@ -38,13 +40,13 @@ def build_engine(
         progress: Told of each step.
         family, names, head: What the model's file does not say itself.
     """
-    path, size = Path(model), parse_imgsz(imgsz)
+    size, path = parse_imgsz(imgsz), local_model(model)
     if is_engine(path):
         raise UsageError(f"{path} is an engine already. Give the model that it was built from.")
     refuse_cpu_only(path)
     host = current_host()
     network = load_network(path, ReadOptions(family, read_names(names), head))
-    target = Path(path.parent if out is None else out, f"{source_name(path)}.{network.spec.precision}.engine")
+    target = output_folder(model, out) / f"{source_name(path)}.{network.spec.precision}.engine"
     require_writable(target)
     compile_network(network, network.spec.input_shape(size), host, images, progress).save(target, path)
     return target

@@ -2,30 +2,20 @@ import sys
 from functools import cache
 from types import SimpleNamespace
 
-import cv2
 import pytest
 
 from edgeyolo import export_model
 from edgeyolo.errors import DeviceError
 from edgeyolo.runtime.backends.tensorrt import host
 from tests.backends.stand_in import Driver, tensorrt_module
-from tests.toy import toy_scene, write_toy_model
 
 
 @pytest.fixture(scope="session")
-def toy(tmp_path_factory):
-    return write_toy_model(tmp_path_factory.mktemp("toy") / "toy.onnx")
-
-
-@pytest.fixture(scope="session")
-def exports(toy):
+def exports(toy, toy_pictures, tmp_path_factory):
     """The toy's files, by the part of their names that gives the precision."""
-    calib = toy.with_name("calibration")
-    calib.mkdir()
-    for seed in range(16):
-        cv2.imwrite(str(calib / f"{seed}.png"), toy_scene(seed)[0])
-    export_model(toy, fp16=True, int8=True, calib=calib, target="both", out=toy.parent)
-    return {precision: toy.with_name(f"toy.{precision}.onnx") for precision in ("fp32", "fp16", "int8", "int8.trt")}
+    out = tmp_path_factory.mktemp("exports")
+    export_model(toy, fp16=True, int8=True, calib=toy_pictures, target="both", out=out)
+    return {precision: out / f"toy.{precision}.onnx" for precision in ("fp32", "fp16", "int8", "int8.trt")}
 
 
 @pytest.fixture
