@@ -116,9 +116,9 @@ def test_a_stream_that_decodes_too_slowly_skips_its_backlog(camera):
         for taken, frame in enumerate(frames):
             time.sleep(0.1)
             assert taken < 300, "the delay only grows"
-            if source.dropped:
+            assert frame.index == taken + source.dropped
+            if source.dropped >= 10:
                 break
-    assert frame.index == taken + source.dropped and source.dropped >= 10
 
 
 def test_a_file_beside_a_camera_loses_no_frame(model, clip, camera):

@@ -114,3 +114,9 @@ def test_a_video_trimmed_by_an_edit_list_is_whole(clip, tmp_path):
     ffmpeg("-ss", 0.8, "-i", clip, "-c", "copy", tmp_path / "trimmed.mp4")
     video = VideoFile(tmp_path / "trimmed.mp4")
     assert len(list(video)) == video.count() == 36
+
+
+def test_frames_past_the_limit_are_refused(clip, monkeypatch):
+    monkeypatch.setattr("edgeyolo.runtime.sources.video.MAX_FRAME_PIXELS", 192 * 127)
+    with pytest.raises(InputError, match="192 x 128, over the limit"):
+        next(iter(VideoFile(clip)))

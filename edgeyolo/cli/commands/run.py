@@ -55,6 +55,10 @@ def command(
     from edgeyolo.runtime.sinks.sink import Ending
     from edgeyolo.runtime.sources import CameraMode, open_sources
 
+    if show:
+        from edgeyolo.runtime.sinks.window import connect_display
+
+        connect_display()
     sources = open_sources(source, CameraMode.parse(camera_size, camera_fps, camera_format))
     outputs = Outputs(show, save, jsonl, serve, token, mqtt)
     protected = [model, model.with_suffix(".cfg"), model.with_suffix(".weights"), *([Path(names)] if names else [])]

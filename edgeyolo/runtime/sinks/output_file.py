@@ -1,4 +1,4 @@
-"""Files that grow while a run lasts, so that a power cut costs only their last moments."""
+"""Files that grow while a run lasts, so that a killed process loses only their last moments."""
 
 import logging
 import os

@@ -22,7 +22,6 @@ class Windows(Sink):
     """Shows videos no faster than real time, and images until a key is pressed. Q, Esc or closing a window stops."""
 
     def __init__(self, sources: Sequence[Source]) -> None:
-        _require_display()
         self._paced = not any(source.live for source in sources)
         self._open: set[str] = set()
         self._seen: set[str] = set()
@@ -71,7 +70,11 @@ def _is_open(title: str) -> bool:
         return False
 
 
-def _require_display() -> None:
+def connect_display() -> None:
+    """Call this before PyAV is imported, and so before any source is opened.
+
+    The wheels of PyAV and OpenCV hold X libraries of the same names. If PyAV's load first, a window can hang for ever.
+    """
     instead = "Watch in a browser with --serve 8000, or record with --save out.mp4."
     if re.search(r"GUI:\s+NONE", cv2.getBuildInformation()):
         raise OutputError(f"--show needs opencv-python, but this OpenCV is a headless build. {instead}")
@@ -81,3 +84,5 @@ def _require_display() -> None:
     named = os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY")
     if not named or subprocess.run([sys.executable, "-c", _PROBE], capture_output=True).returncode:
         raise OutputError(f"--show cannot reach a display. {instead}")
+    cv2.namedWindow("edgeyolo")
+    cv2.destroyAllWindows()

@@ -20,6 +20,8 @@ logger = logging.getLogger(__name__)
 # FFmpeg would draw a text file as a video.
 _NOT_VIDEO = frozenset({"ansi", "bintext", "idf", "xbin"})
 _MISSING_TAIL_S = 0.5
+MAX_FRAME_PIXELS = 70_000_000
+"""Twice 8K. Several frames are in flight at once."""
 
 
 class VideoFile:
@@ -60,6 +62,11 @@ class VideoFile:
 def decode_all(container: InputContainer, name: str) -> Generator[tuple[float, DecodedFrame], None, None]:
     """Every frame of a video that has an end, with its time. A video that is cut short is an error."""
     stream = container.streams.video[0]
+    if stream.width * stream.height > MAX_FRAME_PIXELS:
+        raise InputError(
+            f"{name} is {stream.width} x {stream.height}, over the limit of {MAX_FRAME_PIXELS // 10**6} megapixels "
+            "a frame. Scale it down."
+        )
     # Decoding costs a fraction of inference, and FFmpeg's default of a thread per core only takes turns with it.
     stream.codec_context.thread_count = min(max(1, cpu_count() // 2), 8)
     stream.thread_type = "AUTO"
