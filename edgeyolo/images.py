@@ -76,7 +76,7 @@ def as_bgr(image: NDArray[Any]) -> Image:
         image = (image >> 8).astype(np.uint8)
     if channels != 3:
         image = cv2.cvtColor(image, cv2.COLOR_GRAY2BGR if channels == 1 else cv2.COLOR_BGRA2BGR)
-    return image
+    return np.asarray(image)
 
 
 def shrunk(image: Image, longest_side: int) -> Image:

@@ -142,7 +142,7 @@ class _Probe:
         graph = self._network.graph
         wanted = {name for node in graph.nodes if node.op in ("Conv", "Add") for name in (*node.inputs, node.output)}
         wanted = (wanted - {layer.name for layer in self.layers.values()}) | set(self.layers)
-        found = []
+        found: list[str] = []
         for node in reversed(graph.nodes):
             if wanted.intersection(node.outputs) and len(self.shapes[node.output]) == 4:
                 wanted.update(copied_inputs(node))

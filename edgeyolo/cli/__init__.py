@@ -1,5 +1,6 @@
 """The command line: the only place that prints or exits."""
 
+import io
 import logging
 import os
 import pkgutil
@@ -43,6 +44,8 @@ class _Notices(logging.Handler):
 
 def main(arguments: list[str] | None = None) -> None:
     """Run one command and exit with its status."""
+    if isinstance(sys.stdout, io.TextIOWrapper):  # A class name must not end a run in an ASCII locale.
+        sys.stdout.reconfigure(errors="backslashreplace")
     logger, handler = logging.getLogger("edgeyolo"), _Notices()
     logger.addHandler(handler)
     logger.setLevel(logging.INFO)

@@ -75,7 +75,7 @@ def quantise(
         elif broken := violations(to_model(result)):
             raise ModelError(f"This model's INT8 graph would not suit TensorRT; use --fp16. {' '.join(broken[:3])}")
         results.append(
-            (result, Tuning(planner.float_share(plan.float_layers), cost_ms, budget and budget.measure, drop))
+            (result, Tuning(planner.float_share(plan.float_layers), cost_ms, budget.measure if budget else None, drop))
         )
     return results
 

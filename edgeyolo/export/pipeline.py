@@ -95,8 +95,11 @@ def export_model(
     pictures = Path(calib) if calib is not None else find_calibration(source, dataset) if int8 else None
 
     with ExitStack() as stack:
-        samples = pictures and stack.enter_context(open_samples(pictures, seed, max(network.spec.shape), progress))
-        networks: list[tuple[Network, Tuning | None]] = [(network, None)] + [(to_fp16(network), None)] * fp16
+        side = max(network.spec.shape)
+        samples = stack.enter_context(open_samples(pictures, seed, side, progress)) if pictures else None
+        networks: list[tuple[Network, Tuning | None]] = [(network, None)]
+        if fp16:
+            networks.append((to_fp16(network), None))
         if int8 and samples:
             from edgeyolo.export.int8 import quantise
 

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from edgeyolo import ort
 from edgeyolo.detections import Detections
@@ -73,7 +74,10 @@ def _prepare(network: Network, request: Request) -> tuple[ModelSpec, bytes]:
 class _Lane:
     def __init__(self, session: ort.Session, conf: float) -> None:
         self._session = session
-        self._feeds = {IMAGE: np.empty((1, 0, 0, 3), np.uint8), FLOOR: np.array(conf, np.float32)}
+        self._feeds: dict[str, NDArray[Any]] = {
+            IMAGE: np.empty((1, 0, 0, 3), np.uint8),
+            FLOOR: np.array(conf, np.float32),
+        }
 
     def canvas(self, shape: Shape) -> Image:
         if self._feeds[IMAGE].shape[1:3] != shape:
