@@ -162,7 +162,8 @@ def parse_imgsz(value: int | str | Sequence[int] | None) -> ImageSize | None:
         if isinstance(value, str):
             sides = [int(side) for side in re.split("[xX,\N{MULTIPLICATION SIGN}]", value)]
         else:
-            sides = list(map(operator.index, value)) if isinstance(value, Sequence) else [operator.index(value)]
+            given: Sequence[Any] = value if isinstance(value, Sequence) else [value]
+            sides = list(map(operator.index, given))
     except (TypeError, ValueError):
         sides = []
     if len(sides) not in (1, 2) or not all(1 <= side <= MAX_SIDE for side in sides):

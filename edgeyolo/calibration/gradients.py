@@ -39,7 +39,7 @@ def add_seeds(graph: Graph, xyxy: str, scores: str, signs: tuple[str, str]) -> t
 
 
 def add_gradients(graph: Graph, nodes: list[Node], seeds: Mapping[str, str], shapes: Shapes) -> dict[str, str]:
-    """Differentiate back through `nodes`, and name each tensor's gradient. An operator with no rule passes none back."""
+    """Differentiate back through `nodes`, naming each tensor's gradient. An unknown operator passes none back."""
     parts = defaultdict(list, {name: [seed] for name, seed in seeds.items()})
     silu = {layer.output: layer for layer in find_layers(Graph(nodes, graph.constants)) if layer.activation == "silu"}
     gradients: dict[str, str] = {}
