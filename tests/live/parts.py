@@ -111,6 +111,7 @@ class EdgeYolo(Process):
 
     def __init__(self, *arguments, python=sys.executable, env=None, **options):
         env = {**os.environ, "PYTHONPATH": str(ROOT), **(env or {})}
+        env.pop("QT_QPA_PLATFORM_PLUGIN_PATH", None)  # This process's OpenCV set it, and the child may have another.
         super().__init__(python, "-m", "edgeyolo", *arguments, env=env, stderr=subprocess.PIPE, **options)
 
     def finish(self, signal_number=None):
@@ -289,7 +290,7 @@ class Display(Process):
     """Xvfb, on a display number that is free."""
 
     def __init__(self):
-        screen = "-screen", 0, "1280x800x24", "-nolisten", "tcp"
+        screen = "-screen", 0, "1280x800x24", "-nolisten", "tcp", "-noreset"
         super().__init__(program("Xvfb"), "-displayfd", 1, *screen, stdout=subprocess.PIPE)
 
     def start(self):

@@ -26,6 +26,7 @@ KINDS = {
     "mjpeg.avi": "-c:v mjpeg -q:v 1 -pix_fmt yuvj422p",
     "rgb.mkv": "-c:v ffv1 -pix_fmt bgr0",
     "yuyv.avi": "-c:v rawvideo -pix_fmt yuyv422",
+    "latin-1 title.mp4": f"{H264} -pix_fmt yuv420p -metadata title=caf\udce9",
     "no timestamps.h264": f"{H264} -pix_fmt yuv420p",
     "12:30 ü 動画 %d.ts": f"{H264} -pix_fmt yuv420p",
 }

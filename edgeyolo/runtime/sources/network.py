@@ -13,7 +13,7 @@ from edgeyolo.runtime.sources import gstreamer
 from edgeyolo.runtime.sources.decoded import DecodedFrame
 from edgeyolo.runtime.sources.live import Capture
 from edgeyolo.runtime.sources.source import CameraMode
-from edgeyolo.runtime.sources.video import decode_all
+from edgeyolo.runtime.sources.video import decode_all, open_container
 
 logger = logging.getLogger(__name__)
 
@@ -50,7 +50,7 @@ class NetworkStream:
                 return
         try:
             options, timeout = _RTSP if self._rtsp else _OTHER, (_OPEN_S, self._stall_s)
-            with av.open(self._url, options=options, timeout=timeout, metadata_errors="replace") as container:
+            with open_container(self._url, options=options, timeout=timeout) as container:
                 if self._hardware:
                     logger.warning("The hardware decoder did not take %s, so the CPU decodes it.", self._name)
                 yield from self._read(container)

@@ -6,6 +6,7 @@ import logging
 import re
 from collections.abc import Generator
 from pathlib import Path
+from typing import Any
 
 import av
 from av.container import InputContainer
@@ -49,7 +50,7 @@ class VideoFile:
     def _open(self) -> InputContainer:
         try:
             # The prefix keeps a colon in the name from being read as a protocol.
-            container = av.open(f"file:{self.path}", metadata_errors="replace")
+            container = open_container(f"file:{self.path}")
         except av.FFmpegError as error:
             raise _unreadable(self.path, error.strerror) from error
         videos = container.streams.video
@@ -57,6 +58,14 @@ class VideoFile:
             container.close()
             raise _unreadable(self.path, "it holds no video")
         return container
+
+
+def open_container(address: str, **settings: Any) -> InputContainer:
+    """`av.open` for reading, whatever the encoding of the video's tags."""
+    if int(av.__version__.partition(".")[0]) < 19:  # Later releases take any bytes, and lack the option.
+        settings["metadata_errors"] = "replace"
+    container: InputContainer = av.open(address, "r", **settings)
+    return container
 
 
 def decode_all(container: InputContainer, name: str) -> Generator[tuple[float, DecodedFrame], None, None]:
