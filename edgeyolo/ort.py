@@ -24,12 +24,21 @@ def cpu_count() -> int:
 
 
 def open_session(
-    model: bytes | Path, *, threads: int = 0, optimise: bool = True, config: Mapping[str, str] | None = None
+    model: bytes | Path,
+    *,
+    threads: int = 0,
+    optimise: bool = True,
+    frugal: bool = False,
+    config: Mapping[str, str] | None = None,
 ) -> Session:
-    """A CPU session on `threads` cores; 0 is all of them."""
+    """A CPU session on `threads` cores; 0 is all of them. A frugal one frees each tensor as early as it can."""
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads or cpu_count()
     options.log_severity_level = 4  # Failures arrive as exceptions.
+    if frugal:
+        options.enable_cpu_mem_arena = options.enable_mem_pattern = False
+        # The default order leaves side branches for last, and keeps their inputs until then.
+        options.execution_order = onnxruntime.ExecutionOrder.PRIORITY_BASED
     if not optimise:
         options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     # Idle workers that spin between calls would take the cores from decoding and drawing.

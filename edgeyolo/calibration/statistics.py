@@ -15,7 +15,7 @@ from edgeyolo.errors import ModelError
 from edgeyolo.images import Image
 from edgeyolo.models import decode
 from edgeyolo.models.evaluate import tensor_shapes
-from edgeyolo.models.graph import Array
+from edgeyolo.models.graph import FLOAT16, Array
 from edgeyolo.models.layers import Layer, copied_inputs, find_layers, window
 from edgeyolo.models.network import Network, image_input
 from edgeyolo.parallel import ordered_map
@@ -26,9 +26,8 @@ _POSITIONS = 8192
 """Positions sampled from each tensor, over all images."""
 _UNIFORM = 0.2
 """The share of them that is spread evenly; the rest go where the detections are sensitive."""
-_BLOCK = 600
+_BLOCK = 300
 """Inputs are correlated in blocks of at most this many, so that memory grows with the weights, not their square."""
-_IN_FLIGHT = 4
 
 
 class Moments:
@@ -45,24 +44,24 @@ class Moments:
 
     def add(self, patches: Array) -> None:
         """Take in [channels * taps, N] patches."""
-        patches = patches.reshape(*self._sum.shape, -1)
-        if self._origin is None:  # Sums of squares about a rough mean keep their precision in float32.
-            self._origin = patches.mean(2, keepdims=True)
-        self._waiting.append(patches - self._origin)
-        self.count += patches.shape[2]
+        self._waiting.append(patches.reshape(*self._sum.shape, -1))
+        self.count += patches.shape[-1]
         if sum(waiting.shape[2] for waiting in self._waiting) >= 200:
             self._flush()
 
     def mean_and_covariance(self) -> tuple[Array, Array]:
         """Shaped [blocks, size] and [blocks, size, size]."""
-        assert self._origin is not None
         self._flush()
+        assert self._origin is not None
         shift = self._sum / self.count
         return self._origin[..., 0] + shift, self._products / self.count - shift[:, :, None] * shift[:, None]
 
     def _flush(self) -> None:
         if self._waiting:
-            patches, self._waiting = np.concatenate(self._waiting, 2), []
+            patches, self._waiting = np.concatenate(self._waiting, 2, dtype=np.float32).clip(-65504, 65504), []
+            if self._origin is None:  # Sums of squares about a rough mean keep their precision in float32.
+                self._origin = patches.mean(2, keepdims=True)
+            patches -= self._origin
             self._sum += patches.sum(2)
             self._products += patches @ patches.swapaxes(1, 2)
 
@@ -99,7 +98,8 @@ def collect(network: Network, images: Iterable[Image], count: int, seed: int) ->
         result.channel_importance[layer.name] = np.zeros(len(weight))
     mass = 0.0
     with threadpool_limits(1):
-        for seen in ordered_map([probe.observe] * min(_IN_FLIGHT, ort.cpu_count()), enumerate(images), ahead=1):
+        # One image at a time, on every core: its activations and gradients are most of an export's memory.
+        for seen in ordered_map([probe.observe], enumerate(images), ahead=1):
             mass += seen.mass
             for name, (values, importance) in seen.samples.items():
                 histogram = result.histograms.setdefault(name, np.zeros(BINS))
@@ -133,9 +133,12 @@ class _Probe:
         gradients = add_gradients(graph, forward, seeds, self.shapes)
         self._watched = {name: gradients.get(name) or graph.add("Mul", name, 0.0) for name in self._origins()}
         extra = (name for layer in self.layers.values() for name in (layer.name, layer.conv.inputs[0]))
-        self._outputs = list(dict.fromkeys([self._mass, *self._watched, *self._watched.values(), *extra]))
+        halved = {name: graph.add("Cast", name, to=FLOAT16) for name in dict.fromkeys([*self._watched, *extra])}
+        self._outputs = halved | {name: name for name in (self._mass, *self._watched.values())}
         inputs = {**image_input(None), **dict.fromkeys(self._inputs, (np.float32, None))}
-        self._session = ort.open_session(graph.to_onnx(inputs, self._outputs).SerializeToString(), threads=1)
+        self._session = ort.open_session(
+            graph.to_onnx(inputs, list(self._outputs.values())).SerializeToString(), frugal=True
+        )
 
     def _origins(self) -> list[str]:
         """The tensors whose values reach a convolution or an addition unchanged, and every layer's output."""
@@ -157,7 +160,7 @@ class _Probe:
         geometry = decode.geometry_table(self._network.head, shape)
         signs = (rng.integers(0, 2, (len(geometry), n), np.int8) * np.float32(2) - 1 for n in (4, spec.num_classes))
         feeds = dict(zip((IMAGE, *self._inputs), (letterbox(image, spec, shape)[None], geometry, *signs), strict=True))
-        tensors = dict(zip(self._outputs, self._session.run(self._outputs, feeds), strict=True))
+        tensors = dict(zip(self._outputs, self._session.run(None, feeds), strict=True))
         seen = _Observation(float(tensors[self._mass]), {}, {})
         for name, gradient_name in self._watched.items():
             gradient = _by_position(tensors[gradient_name])
@@ -179,7 +182,8 @@ class _Probe:
         rows, columns = (np.stack(cells) * strides[:, None] - pads[0][:, None])[:, None] + taps.astype(np.intp)
         channels, height, width = source.shape
         inside = (rows >= 0) & (rows < height) & (columns >= 0) & (columns < width)
-        patches: Array = source.reshape(channels, -1).take((rows * width + columns) * inside, axis=1) * inside
+        patches: Array = source.reshape(channels, -1).take((rows * width + columns) * inside, axis=1)
+        patches[:, ~inside] = 0
         return patches
 
 

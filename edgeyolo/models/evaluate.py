@@ -13,7 +13,7 @@ def evaluate(graph: Graph, feeds: Mapping[str, Array], outputs: Sequence[str]) -
     if not wanted:
         return {}
     model = graph.to_onnx({name: (value.dtype.type, value.shape) for name, value in feeds.items()}, wanted)
-    session = ort.open_session(model.SerializeToString(), optimise=False)
+    session = ort.open_session(model.SerializeToString(), optimise=False, frugal=True)
     try:
         return dict(zip(wanted, session.run(wanted, feeds), strict=True))
     except Exception as error:  # ONNX Runtime's exception classes share no base.

@@ -32,4 +32,5 @@ def nms(found: Detections, threshold: float) -> NDArray[np.intp]:
 
 def _suppress(xywh: NDArray[np.float64], scores: NDArray[np.float32], threshold: float) -> NDArray[np.intp]:
     """OpenCV's compiled loop beats any arrangement of numpy calls below a few thousand boxes."""
-    return np.asarray(cv2.dnn.NMSBoxes(xywh, scores, 0.0, threshold), np.intp).ravel()  # type: ignore[arg-type]
+    boxes = xywh.tolist()  # Its bindings read a list faster than an array.
+    return np.asarray(cv2.dnn.NMSBoxes(boxes, scores, 0.0, threshold), np.intp).ravel()  # type: ignore[arg-type]
