@@ -38,7 +38,8 @@ def test_a_video_loses_no_frame_and_keeps_its_order(model, cli, tmp_path):
     assert list(lines[0]) == ["source", "frame", "time_s", "detections"]
     assert frame_times(tmp_path / "out.mp4") == pytest.approx([index / 25 for index in range(24)])
     with av.open(str(tmp_path / "out.mp4")) as saved:
-        assert (saved.streams.video[0].codec.name, saved.streams.video[0].format.name) == ("h264", "yuv420p")
+        codec = saved.streams.video[0].codec_context
+        assert (codec.name, codec.pix_fmt) == ("h264", "yuv420p")
     assert "24 frames at" in result.err and "inference" in result.err
 
 

@@ -47,7 +47,7 @@ class Recording(Sink):
             self._file = OutputFile(self._path, live=self._live)
         pts = max(self._pts + 1, round((time_s - self._origin_s) / self._tick))
         self._step, self._pts = pts - self._pts if pts else self._step, pts
-        yuv = cv2.cvtColor(_fit(image, self._stream.height, self._stream.width), cv2.COLOR_BGR2YUV_I420)
+        yuv = cv2.cvtColor(_fit(image, *self._shape), cv2.COLOR_BGR2YUV_I420)
         picture = av.VideoFrame.from_ndarray(np.asarray(yuv, np.uint8), format="yuv420p")
         picture.pts, picture.time_base = pts, self._tick
         for packet in self._stream.encode(picture):
@@ -76,10 +76,11 @@ class Recording(Sink):
         self._container = av.open(self._muxed, "w", muxer, container_options=options)
         self._stream: Any = self._container.add_stream("libx264", 30, _X264)
         # 4:2:0, the one format that every browser plays, needs even sides.
-        self._stream.height, self._stream.width = height + height % 2, width + width % 2
-        self._stream.pix_fmt = "yuv420p"
-        self._stream.time_base = self._stream.codec_context.time_base = self._tick
-        self._stream.codec_context.colorspace = _BT601
+        self._shape = height + height % 2, width + width % 2
+        encoder = self._stream.codec_context
+        encoder.height, encoder.width = self._shape
+        encoder.pix_fmt, encoder.colorspace = "yuv420p", _BT601
+        self._stream.time_base = encoder.time_base = self._tick
 
 
 class _Pipe:

@@ -71,14 +71,15 @@ def open_container(address: str, **settings: Any) -> InputContainer:
 def decode_all(container: InputContainer, name: str) -> Generator[tuple[float, DecodedFrame], None, None]:
     """Every frame of a video that has an end, with its time. A video that is cut short is an error."""
     stream = container.streams.video[0]
-    if stream.width * stream.height > MAX_FRAME_PIXELS:
+    decoder = stream.codec_context
+    if decoder.width * decoder.height > MAX_FRAME_PIXELS:
         raise InputError(
-            f"{name} is {stream.width} x {stream.height}, over the limit of {MAX_FRAME_PIXELS // 10**6} megapixels "
+            f"{name} is {decoder.width} x {decoder.height}, over the limit of {MAX_FRAME_PIXELS // 10**6} megapixels "
             "a frame. Scale it down."
         )
     # Decoding costs a fraction of inference, and FFmpeg's default of a thread per core only takes turns with it.
-    stream.codec_context.thread_count = min(max(1, cpu_count() // 2), 8)
-    stream.thread_type = "AUTO"
+    decoder.thread_count = min(max(1, cpu_count() // 2), 8)
+    decoder.thread_type = "AUTO"
     step_s = 1 / float(stream.guessed_rate or 25)
     origin_s: float | None = None
     time_s, last_s, packets, damaged = -step_s, step_s, 0, 0
