@@ -41,6 +41,7 @@ ROWS = [
     ("frames a second", "INT8", ["OpenVINO INT8"], True),
     ("frames a second", "INT8", ["OpenVINO INT8 384x640"], True),
     ("frames a second", "INT8", ["ONNX INT8"], True),
+    ("frames a second", "INT8 with BGR frames", ["OpenVINO INT8"], True),
     ("frames a second", "INT8 640x640", ["OpenVINO INT8"], True),
     ("frames a second", "FP32", ["PyTorch", "ONNX FP32"], True),
     ("frames a second", "FP32", ["ONNX FP32"], True),
@@ -115,8 +116,12 @@ def copy_dataset(data: Path, work: Path) -> None:
     (work / "data.yaml").write_text(yaml.safe_dump(config))
 
 
+def figure(value: float) -> str:
+    return f"{value:.0f}" if value >= 100 else f"{value:.3g}"
+
+
 def spread(values: list[float]) -> str:
-    return f"{median(values):.3g}" + (f" ({min(values):.3g} to {max(values):.3g})" if len(values) > 1 else "")
+    return figure(median(values)) + (f" ({figure(min(values))} to {figure(max(values))})" if len(values) > 1 else "")
 
 
 def contest(checkpoint: Path, options: argparse.Namespace, work: Path) -> None:
@@ -132,6 +137,7 @@ def contest(checkpoint: Path, options: argparse.Namespace, work: Path) -> None:
     theirs.figures.update({tuple(key): values for key, values in figures})
     int8 = ours.export("INT8", model=files["PyTorch"], int8=True, calib="data.yaml", target="cpu")
     our_models = {"INT8": {"model": int8}, "INT8 640x640": {"model": int8, "imgsz": [640, 640]}}
+    our_models["INT8 with BGR frames"] = {"model": int8, "full_frames": True}
     our_models["FP32"] = {"model": int8.replace(".int8.", ".fp32.")}
     their_models = {
         name: {"model": file, "imgsz": PEER_EXPORTS.get(name, {}).get("imgsz", 640)} for name, file in files.items()

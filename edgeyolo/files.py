@@ -17,7 +17,7 @@ StrPath = str | os.PathLike[str]
 def atomic_path(path: Path) -> Iterator[Path]:
     """Yield a scratch name, with the same ending, that replaces `path` if the block succeeds and is removed if not."""
     scratch = path.with_name(f".{secrets.token_hex(4)}.partial{path.suffix}")
-    with _writing(path):
+    with writing(path):
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
             yield scratch
@@ -30,15 +30,16 @@ def atomic_path(path: Path) -> Iterator[Path]:
 
 def require_writable(path: Path) -> None:
     """Find out that `path` cannot be written before the work, not after it."""
-    with _writing(path):
+    with writing(path):
         TemporaryFile(dir=next(folder for folder in path.absolute().parents if folder.exists())).close()
 
 
 @contextmanager
-def _writing(path: Path) -> Iterator[None]:
+def writing(path: object) -> Iterator[None]:
+    """Explain a failure to write. A reader that has left is no failure of ours, and passes through."""
     try:
         yield
-    except OutputError:
+    except (BrokenPipeError, OutputError):
         raise
     except OSError as error:
         raise OutputError(

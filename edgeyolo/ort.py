@@ -14,7 +14,7 @@ from edgeyolo.errors import ModelError
 
 onnxruntime.disable_telemetry_events()
 
-VERSION: str = onnxruntime.__version__
+VERSION = tuple(int(part) for part in onnxruntime.__version__.split(".")[:2])
 Session = Any
 
 

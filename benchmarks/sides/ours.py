@@ -9,7 +9,11 @@ def export(**arguments: object) -> dict:
     return {"path": edgeyolo.export_model(**arguments)[-1]}
 
 
-def video(model: str, video: str, imgsz: list[int] | None = None) -> dict:
+def video(model: str, video: str, imgsz: list[int] | None = None, full_frames: bool = False) -> dict:
+    """Through the pipeline that `edgeyolo run` uses, or through `stream`, which also gives each frame as BGR."""
+    from edgeyolo.runtime.pipeline import detect
+    from edgeyolo.runtime.sources import open_sources
+
     with edgeyolo.Detector(model, imgsz=imgsz, target="cpu") as detector:
 
         def host_ms(frame: object) -> float:
@@ -17,7 +21,8 @@ def video(model: str, video: str, imgsz: list[int] | None = None) -> dict:
             total_s = timed(lambda: results.append(detector.workers(throughput=False)[0](frame)))
             return 1e3 * total_s - results[0].infer_ms
 
-        return time_video(video, detector.stream(video), detector, host_ms)
+        results = detector.stream(video) if full_frames else detect(detector, open_sources([video]))
+        return time_video(video, results, detector, host_ms)
 
 
 def nms() -> dict:

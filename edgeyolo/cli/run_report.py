@@ -4,8 +4,8 @@ import sys
 from collections import Counter
 from collections.abc import Sequence
 
+from edgeyolo.files import writing
 from edgeyolo.runtime.session import Summary
-from edgeyolo.runtime.sinks.output_file import writing
 from edgeyolo.runtime.sinks.sink import Ending, Shot, Sink
 from edgeyolo.runtime.sources import Source
 

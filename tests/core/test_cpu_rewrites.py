@@ -1,5 +1,7 @@
 """The CPU back end runs a rewritten graph. It must give what the written file gives in plain ONNX Runtime."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -11,11 +13,12 @@ from edgeyolo.calibration.statistics import collect
 from edgeyolo.demo import scenes
 from edgeyolo.export.layouts import to_int8
 from edgeyolo.images import list_images, read_image
-from edgeyolo.models.graph import Graph
+from edgeyolo.models.graph import Graph, Node
 from edgeyolo.models.head import Head, Level, split_fused
 from edgeyolo.models.loading import load_network
 from edgeyolo.models.network import Network
 from edgeyolo.models.stored import to_model
+from edgeyolo.runtime.backends import cpu
 from edgeyolo.runtime.backends.contract import Request
 from edgeyolo.runtime.backends.cpu import CpuBackend
 from edgeyolo.runtime.letterbox import letterbox
@@ -29,9 +32,27 @@ def quantised(network, images, share_in_float=0.0, seed=0):
     return to_int8(network, plan, Quantisation("cpu"))
 
 
+@pytest.fixture(scope="module", params=[False, True], ids=["integer SiLU", "float SiLU"], autouse=True)
+def silu_form(request):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(cpu, "FLOAT_SILU", request.param)
+        yield
+
+
+def with_exact_sigmoids(network):
+    """The graph with no Q/DQ between a sigmoid and its product."""
+    producers, graph = network.graph.producers(), network.graph.blank()
+    for node in network.graph.nodes:
+        quantiser = producers.get(node.inputs[0]) if node.op == "DequantizeLinear" else None
+        gate = quantiser and producers[quantiser.inputs[0]].op == "Sigmoid"
+        graph.nodes.append(Node("Identity", quantiser.inputs[:1], node.outputs) if gate else node)
+    return replace(network, graph=graph)
+
+
 def assert_same_candidates(network, image, shape, tolerance=1e-4):
     canvas = letterbox(image, network.spec, shape)
-    session = ort.open_session(to_model(network, shape).SerializeToString())
+    reference = with_exact_sigmoids(network) if cpu.FLOAT_SILU else network
+    session = ort.open_session(to_model(reference, shape).SerializeToString())
     xyxy, confidence, class_id = (output[0] for output in session.run(None, {IMAGE: canvas[None]}))
     for conf in (0.0, float(confidence[min(30, len(confidence) - 1)])):
         (lane,) = CpuBackend.from_network(network, Request(conf=conf)).lanes(throughput=False)

@@ -3,7 +3,8 @@
 import sys
 from pathlib import Path
 
-from edgeyolo.runtime.sinks.output_file import OutputFile, writing
+from edgeyolo.files import writing
+from edgeyolo.runtime.sinks.output_file import OutputFile
 from edgeyolo.runtime.sinks.sink import Ending, Shot, Sink
 
 

@@ -3,12 +3,12 @@
 import logging
 import os
 import time
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
 from itertools import count
 from pathlib import Path
 
-from edgeyolo.errors import OutputError, UsageError
+from edgeyolo.errors import UsageError
+from edgeyolo.files import writing
 from edgeyolo.runtime.sinks.sink import Ending
 
 logger = logging.getLogger(__name__)
@@ -35,18 +35,6 @@ def check_targets(outputs: Iterable[Path], inputs: Iterable[Path]) -> None:
             nearest = next(place for place in (path, *path.absolute().parents) if place.exists())
             if nearest.is_dir() == (nearest == path) or not os.access(nearest, os.W_OK):
                 raise OSError(f"{nearest} is in the way or is read-only")
-
-
-@contextmanager
-def writing(path: object) -> Iterator[None]:
-    """Explain a failure to write. A reader that has left is no failure of ours, and passes through."""
-    try:
-        yield
-    except (BrokenPipeError, OutputError):
-        raise
-    except OSError as error:
-        reason = error.strerror or error
-        raise OutputError(f"Cannot write {path}: {reason}. Choose a writable place with free space.") from error
 
 
 class OutputFile:

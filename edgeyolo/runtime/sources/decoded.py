@@ -22,6 +22,7 @@ _INTERLEAVED = {"yuyv422": "yuv422p", "uyvy422": "yuv422p", "nv12": "yuv420p"}
 # The weights of red and blue in luma, by FFmpeg's AVColorSpace. Like FFmpeg, read any other as BT.601.
 _LUMA = {1: (0.2126, 0.0722), 7: (0.212, 0.087), 9: (0.2627, 0.0593), 10: (0.2627, 0.0593)}
 _BT601 = 0.299, 0.114
+_SWSCALE_MATRIX = {1: "ITU709", 2: "ITU601", 5: "ITU601", 6: "ITU601"}
 _FULL_RANGE = 2
 _TURNS = {1: cv2.ROTATE_90_COUNTERCLOCKWISE, 2: cv2.ROTATE_180, 3: cv2.ROTATE_90_CLOCKWISE}
 
@@ -50,6 +51,11 @@ class DecodedFrame:
 
     def bgr(self) -> Image:
         """The whole frame as a new array."""
+        frame = self._frame
+        matrix = _SWSCALE_MATRIX.get(frame.colorspace)
+        if frame.format.name == "yuv420p" and frame.color_range != _FULL_RANGE and matrix and not self._turns:
+            # With nothing to scale, FFmpeg converts the commonest format in a third of the time.
+            return np.ascontiguousarray(frame.to_ndarray(format="bgr24", src_colorspace=matrix), np.uint8)
         image = np.empty(self.shape, np.uint8)
         self.scale_into(image)
         return image

@@ -5,6 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import cv2
 import numpy as np
 from numpy.typing import NDArray
 
@@ -21,6 +22,9 @@ if TYPE_CHECKING:
 
 FLOOR = "edgeyolo.floor"
 """The rewritten graph's second input: candidates that score less are not worked out."""
+_AVX_512F = 13  # OpenCV's number for it.
+FLOAT_SILU = cv2.checkHardwareSupport(_AVX_512F) and ort.VERSION >= (1, 25)
+"""There, ONNX Runtime's float SiLU beats its integer sigmoid and product by a third, conversions included."""
 _MOST_LANES = 16
 
 
@@ -36,7 +40,7 @@ class CpuBackend:
     @classmethod
     def open(cls, path: Path, request: Request) -> CpuBackend:
         """Load a model file, from the cache if it has been seen before."""
-        entry = cache.entry_for(path, request)
+        entry = cache.entry_for(path, (request.options, request.classes, FLOAT_SILU))
         if (prepared := cache.read(entry)) is None:
             from edgeyolo.models.loading import load_network
 
@@ -68,7 +72,7 @@ def _prepare(network: Network, request: Request) -> tuple[ModelSpec, bytes]:
     from edgeyolo.runtime.backends.cpu.program import write_program
 
     classes = None if request.classes is None else network.spec.class_ids(request.classes)
-    return network.spec, write_program(network, FLOOR, classes)
+    return network.spec, write_program(network, FLOOR, classes, float_silu=FLOAT_SILU)
 
 
 class _Lane:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from edgeyolo.models.graph import Array, Node
-from edgeyolo.models.layers import Layer, window
+from edgeyolo.models.layers import Layer, find_layers, window
 from edgeyolo.runtime.backends.cpu.quantised import Grid, Quantised
 from edgeyolo.spec import IMAGE
 
@@ -17,11 +17,17 @@ _KEEP_WIDTH = frozenset({"Add", "Cast", "Concat", "LeakyRelu", "Mul", "Relu", "R
 
 
 class Body:
-    """Writes a body into `graph`. Results do not depend on which of the faster forms below a node takes."""
+    """Writes a body into `graph`. The faster forms below give the same integers, but for `float_silu`.
 
-    def __init__(self, source: Quantised, stride: int) -> None:
+    With that, an integer layer's SiLU is worked out in float, so its sigmoid is not rounded to 8 bits on the way.
+    """
+
+    def __init__(self, source: Quantised, stride: int, *, float_silu: bool) -> None:
         self.source, self.graph = source, source.graph.blank()
         self._producers = source.graph.producers()
+        self._silu = {
+            layer.output: layer for layer in find_layers(source.graph) if float_silu and layer.activation == "silu"
+        }
         self._entry = {node.output for node in source.graph.consumers()[IMAGE]}
         self._floats = {IMAGE, *source.graph.constants, ""}
         self._integers: dict[str, str] = {}
@@ -115,6 +121,9 @@ class Body:
 
     def _elementwise(self, node: Node, inputs: list[str]) -> str:
         grids, op, attrs = self.source.grids, node.op, node.attrs
+        if layer := self._silu.get(node.output):
+            values = self.convert(inputs[node.inputs.index(layer.name)], grids[layer.name], None)
+            return self.convert(self.graph.add("com.microsoft::QuickGelu", values, alpha=1.0), None, grids[node.output])
         if op == "Relu":
             if grids[node.inputs[0]] == grids[node.output] and grids[node.output][1] == 0:
                 return inputs[0]

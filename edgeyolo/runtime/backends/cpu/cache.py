@@ -9,7 +9,6 @@ from pathlib import Path
 from edgeyolo.errors import OutputError
 from edgeyolo.files import cache_dir, digest, write_atomic
 from edgeyolo.models.loading import model_files
-from edgeyolo.runtime.backends.contract import Request
 from edgeyolo.spec import ModelSpec
 
 logger = logging.getLogger(__name__)
@@ -18,11 +17,11 @@ FORMAT_VERSION = 1
 _MOST_BYTES = 2 << 30
 
 
-def entry_for(path: Path, request: Request) -> Path:
-    """Where this model's entry is, or will be."""
+def entry_for(path: Path, settings: object) -> Path:
+    """Where this model's entry is, or will be. `settings` is all else that the program depends on."""
     package = Path(__file__).parents[3]
     code = sorted([*package.glob("models/**/*.py"), *Path(__file__).parent.glob("*.py"), package / "spec.py"])
-    key = digest(repr((FORMAT_VERSION, request.options, request.classes)), *code, *model_files(path))
+    key = digest(repr((FORMAT_VERSION, settings)), *code, *model_files(path))
     return cache_dir() / "cpu" / f"{key[:32]}.bin"
 
 

@@ -11,13 +11,13 @@ from edgeyolo.runtime.backends.cpu.quantised import Quantised, simulation
 from edgeyolo.runtime.backends.cpu.sparse import SparseHead
 
 
-def write_program(network: Network, floor: str, classes: list[int] | None) -> bytes:
+def write_program(network: Network, floor: str, classes: list[int] | None, *, float_silu: bool) -> bytes:
     """A model for any input shape that gives the candidates that reach the scalar input `floor`."""
     narrowed = _with_classes(network, classes) if classes else None
     network = narrowed or network
     simulated = network.spec.simulated_on_cpu
     source = Quantised(simulation(network.graph), {}, set()) if simulated else Quantised.parse(network.graph)
-    body = Body(source, network.spec.stride if network.spec.resizable else network.spec.shape[1])
+    body = Body(source, network.spec.stride if network.spec.resizable else network.spec.shape[1], float_silu=float_silu)
     outputs = SparseHead(body, network, floor).add_candidates(classes if narrowed else None)
     model = body.graph.to_onnx({**image_input(None), floor: (np.float32, [])}, outputs)
     return bytes(model.SerializeToString())
