@@ -35,8 +35,9 @@ def open_session(
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads or cpu_count()
     options.log_severity_level = 4  # Failures arrive as exceptions.
+    options.enable_mem_pattern = False  # It would reserve a block for each input shape, and saves no time.
     if frugal:
-        options.enable_cpu_mem_arena = options.enable_mem_pattern = False
+        options.enable_cpu_mem_arena = False
         # The default order leaves side branches for last, and keeps their inputs until then.
         options.execution_order = onnxruntime.ExecutionOrder.PRIORITY_BASED
     if not optimise:

@@ -25,9 +25,8 @@ class Body:
     def __init__(self, source: Quantised, stride: int, *, float_silu: bool) -> None:
         self.source, self.graph = source, source.graph.blank()
         self._producers = source.graph.producers()
-        self._silu = {
-            layer.output: layer for layer in find_layers(source.graph) if float_silu and layer.activation == "silu"
-        }
+        layers = find_layers(source.graph) if float_silu else []
+        self._silu = {layer.output: layer for layer in layers if layer.activation == "silu"}
         self._entry = {node.output for node in source.graph.consumers()[IMAGE]}
         self._floats = {IMAGE, *source.graph.constants, ""}
         self._integers: dict[str, str] = {}
