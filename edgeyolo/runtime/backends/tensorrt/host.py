@@ -123,7 +123,7 @@ def _find_host() -> Host:
         remedy = (
             "JetPack provides it: make the virtual environment with --system-site-packages."
             if JETSON_RELEASE.exists()
-            else "On a machine with an NVIDIA GPU, add it with: pip install 'edgeyolo[tensorrt]'"
+            else "On a machine with an NVIDIA GPU, add it with: pip install tensorrt cuda-bindings"
         )
         raise DeviceError(f"TensorRT is not installed. {remedy}")
     gpu = find_gpu()  # First, as it is far quicker than loading TensorRT.
