@@ -174,6 +174,7 @@ def _write_checked(
     for network, tuning in track(networks, "Checking", len(networks), progress):
         path = _path(stem, network.spec)
         if path.exists() and path.samefile(source):
+            logger.info("%s is the source, so it stays as it is.", path)
             continue
         scratch = stack.enter_context(atomic_path(path))
         scratch.write_bytes(to_model(network).SerializeToString())
