@@ -22,6 +22,7 @@ from edgeyolo.evaluation.score import Score, paired_drop
 from edgeyolo.evaluation.thresholds import operating_point, score_drift, strongest
 from edgeyolo.files import StrPath
 from edgeyolo.images import is_image, read_image
+from edgeyolo.models.hub import local_model
 from edgeyolo.models.loading import READERS, model_files
 from edgeyolo.progress import Progress, silent, track
 from edgeyolo.runtime.detector import Detector
@@ -58,7 +59,7 @@ def compare(
         max_drop: The budget that the verdicts and `Comparison.require_budget` hold the models to.
         nms_iou, imgsz, target, family, names, head: As for `Detector`, for every model.
     """
-    paths = [Path(models)] if isinstance(models, str | os.PathLike) else list(map(Path, models))
+    paths = list(map(local_model, [models] if isinstance(models, str | os.PathLike) else models))
     rules, size = Metric.named(metric, match_iou), parse_imgsz(imgsz)
     _check_options(paths, conf, max_drop)
     source, dataset, pictures = _open_data(data, split, progress)
