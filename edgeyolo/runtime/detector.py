@@ -5,7 +5,7 @@ from __future__ import annotations
 import threading
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import lru_cache, partial
 from time import perf_counter
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -22,7 +22,7 @@ from edgeyolo.runtime.backends import open_backend
 from edgeyolo.runtime.backends.contract import Backend, Lane, Request
 from edgeyolo.runtime.letterbox import Picture, Placement
 from edgeyolo.runtime.nms import nms
-from edgeyolo.spec import ReadOptions, parse_imgsz
+from edgeyolo.spec import ReadOptions, Shape, parse_imgsz
 
 if TYPE_CHECKING:
     from edgeyolo.models.network import Network
@@ -142,10 +142,13 @@ class Detector:
     def _worker(self, lane: Lane) -> Worker:
         turn = threading.Lock()
 
+        @lru_cache(16)
+        def place(source: Shape) -> Placement:
+            return Placement.of(source, self.spec.input_shape(self._imgsz, source), self.spec)
+
         def detect(picture: Picture) -> Result:
             with turn:
-                source = picture.shape[0], picture.shape[1]
-                placement = Placement.of(source, self.spec.input_shape(self._imgsz, source), self.spec)
+                placement = place(picture.shape[:2])
                 canvas = lane.canvas(placement.canvas)
                 start = perf_counter()
                 placement.paint(picture, canvas)
@@ -166,8 +169,9 @@ class Detector:
         keep = candidates.confidence >= self._conf
         if self._wanted is not None:
             keep &= np.isin(candidates.class_id, self._wanted)
-        found = candidates[keep]
-        return found[: self._max_det] if self.spec.nms_free else found[nms(found, self._iou)[: self._max_det]]
+        found = candidates if keep.all() else candidates[keep]
+        rows = np.arange(len(found)) if self.spec.nms_free else nms(found, self._iou)
+        return found[rows[: self._max_det]]  # A copy, as the lane will reuse its arrays.
 
 
 def _open(model: Any, target: str, request: Request) -> Backend:

@@ -1,10 +1,12 @@
 """Placing a picture on the network's input, and mapping boxes back."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Protocol
 
 import cv2
 import numpy as np
+from numpy.typing import NDArray
 
 from edgeyolo.detections import Detections
 from edgeyolo.images import Image
@@ -27,6 +29,9 @@ Picture = Image | Scalable
 
 def scale_into(image: Image, window: Image) -> None:
     """Scale bilinearly, as YOLOs are trained, straight into `window`."""
+    ratio, rest = divmod(len(image), len(window))
+    if ratio % 2 and not rest:  # As from 1080 rows to 360: each new row is exactly an old one, so skip the others.
+        image = image[ratio // 2 :: ratio]
     cv2.resize(image, (window.shape[1], window.shape[0]), dst=window, interpolation=cv2.INTER_LINEAR)
 
 
@@ -65,14 +70,16 @@ class Placement:
 
     def to_source(self, found: Detections) -> Detections:
         """Detections on the canvas, in the picture's own pixels and clipped to it."""
-        (height, width), (scaled_height, scaled_width) = self.source, self.size
-        origin, gain, limit = np.array(
-            [(self.left, self.top) * 2, (width / scaled_width, height / scaled_height) * 2, (width, height) * 2],
-            np.float32,
-        )
+        origin, gain, limit = self._mapping
         return Detections(
             np.minimum(np.maximum((found.xyxy - origin) * gain, 0), limit), found.confidence, found.class_id
         )
+
+    @cached_property
+    def _mapping(self) -> tuple[NDArray[np.float32], ...]:
+        (height, width), (scaled_height, scaled_width) = self.source, self.size
+        pairs = (self.left, self.top), (width / scaled_width, height / scaled_height), (width, height)
+        return tuple(np.array(pair * 2, np.float32) for pair in pairs)
 
 
 def letterbox(image: Image, spec: ModelSpec, shape: Shape) -> Image:

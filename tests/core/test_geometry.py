@@ -1,5 +1,6 @@
 from dataclasses import replace
 
+import cv2
 import numpy as np
 import pytest
 from hypothesis import given
@@ -7,7 +8,7 @@ from hypothesis import strategies as st
 
 from edgeyolo.detections import Detections
 from edgeyolo.errors import UsageError
-from edgeyolo.runtime.letterbox import Placement, letterbox
+from edgeyolo.runtime.letterbox import Placement, letterbox, scale_into
 from edgeyolo.spec import ModelSpec, parse_imgsz
 
 SPEC = ModelSpec(3, ("cat", "Dog", "7"), (640, 640))
@@ -70,3 +71,11 @@ def test_a_painted_box_maps_back_to_where_it_was(height, width, placement):
     found = Detections(seen, np.ones(1, np.float32), np.zeros(1, np.int32))
     back = Placement.of((height, width), (384, 640), spec).to_source(found)
     assert np.abs(back.xyxy[0] - box).max() <= 0.51 * max(1, height / 384, width / 640) + 0.1
+
+
+@given(st.integers(1, 6), st.integers(1, 40), st.integers(1, 200), st.integers(1, 200))
+def test_scaling_equals_opencvs_bilinear(ratio, rows, before, after):
+    image = np.random.default_rng(0).integers(0, 256, (ratio * rows, before, 3), np.uint8)
+    window = np.empty((rows, after + 5, 3), np.uint8)[:, 5:]
+    scale_into(image, window)
+    assert np.array_equal(window, cv2.resize(image, (after, rows)))
