@@ -1,6 +1,7 @@
 """Still images: finding them, decoding them, and bringing any array to 8-bit BGR."""
 
 import hashlib
+import io
 import os
 import re
 from pathlib import Path
@@ -41,7 +42,8 @@ def read_image(path: Path) -> Image:
     """Decode a file, upright according to its EXIF tag."""
     try:
         _require_sane_size(path)
-        image = cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_COLOR)
+        content = np.fromfile(path, np.uint8)
+        image = _decode_webp(content) if path.suffix.lower() == ".webp" else cv2.imdecode(content, cv2.IMREAD_COLOR)
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
     except cv2.error:
@@ -49,6 +51,18 @@ def read_image(path: Path) -> Image:
     if image is None:
         raise InputError(f"{path} is damaged or is not an image. Replace it or remove it.")
     return np.asarray(image, np.uint8)
+
+
+def _decode_webp(content: NDArray[np.uint8]) -> NDArray[Any] | None:
+    """OpenCV 4.11, and so JetPack's, ignores a WebP file's orientation."""
+    from PIL import Image as Pillow
+    from PIL import ImageOps
+
+    try:
+        upright = ImageOps.exif_transpose(Pillow.open(io.BytesIO(content.tobytes())))
+        return cv2.cvtColor(np.asarray(upright.convert("RGB")), cv2.COLOR_RGB2BGR)
+    except (OSError, Pillow.DecompressionBombError):
+        return None
 
 
 def _require_sane_size(path: Path) -> None:

@@ -247,3 +247,11 @@ def test_external_data_cannot_leave_the_folder(path, external, way):
     for attempt in (read, external_files):
         with pytest.raises(ModelError, match="outside its folder"):
             attempt(path)
+
+
+def test_a_stride_of_zero_is_refused_before_it_reaches_the_runtime(small):
+    model, path = onnx.load(small), small.with_name("zero.onnx")
+    next(item for node in model.graph.node for item in node.attribute if item.name == "strides").ints[0] = 0
+    onnx.save(model, path)
+    with pytest.raises(ModelError, match="strides must be 1 or more"):
+        read(path)

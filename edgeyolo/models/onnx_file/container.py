@@ -12,6 +12,7 @@ from edgeyolo.models.weight_files import require_model_size
 
 MAX_NODES = 50_000
 """The largest YOLO exports have under 5,000."""
+_DIVISORS = frozenset({"blocksize", "dilations", "group", "num_outputs", "strides"})
 
 
 def load(path: Path) -> onnx.ModelProto:
@@ -61,8 +62,12 @@ def parse(path: Path) -> onnx.ModelProto:
     names += [name for node in graph.node for name in (node.op_type, *node.input, *node.output)]
     if not all(isinstance(name, str) for name in names) or not all(any(node.output[:1]) for node in graph.node):
         raise damaged(path, "a name in it is missing or is not text")
-    if not all(attribute.type for node in graph.node for attribute in node.attribute):
-        raise damaged(path, "an attribute in it has no type")
+    for attribute in (attribute for node in graph.node for attribute in node.attribute):
+        if not attribute.type:
+            raise damaged(path, "an attribute in it has no type")
+        # ONNX Runtime 1.23 divides by these unchecked, which ends the process.
+        if attribute.name in _DIVISORS and min(attribute.ints or [attribute.i]) < 1:
+            raise damaged(path, f"a node's {attribute.name} must be 1 or more")
     return model
 
 
