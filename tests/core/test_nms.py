@@ -1,11 +1,13 @@
 import numpy as np
+import onnx
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from edgeyolo.boxes import iou
 from edgeyolo.detections import Detections
-from edgeyolo.runtime.nms import nms
+from edgeyolo.models.graph import Graph
+from edgeyolo.runtime.nms import OPERATOR, nms
 
 
 def obvious(found, threshold):
@@ -58,3 +60,13 @@ def test_thirty_thousand_candidates_are_all_dealt_with():
 
 def test_iou_by_hand():
     assert iou(np.array([0.0, 0, 4, 4]), np.array([2.0, 1, 8, 5])) == pytest.approx(6 / (16 + 24 - 6))
+
+
+def operator_model():
+    graph = Graph()
+    graph.add("NonMaxSuppression", "boxes", "scores", [2**31 - 1], "iou", [-1.0], out="kept")
+    return graph.to_onnx(dict.fromkeys(("boxes", "scores", "iou"), (np.float32, None)), ["kept"])
+
+
+def test_the_stored_operator_is_this_one():
+    assert onnx.load_from_string(OPERATOR) == operator_model()

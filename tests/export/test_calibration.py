@@ -68,7 +68,7 @@ def test_gradients_equal_finite_differences(build):
 
 
 def test_a_range_covers_an_outlier_only_if_it_matters():
-    values = np.append(normal(10_000), 500.0)
+    values = np.append(normal(10_000), np.float32(500))
 
     def reach(importance):
         grid = choose_grid(np.bincount(to_bins(values), [1] * 10_000 + [importance], BINS), symmetric=True)
