@@ -37,7 +37,6 @@ def open_session(
     options.log_severity_level = 4  # Failures arrive as exceptions.
     options.enable_mem_pattern = False  # It would reserve a block for each input shape, and saves no time.
     if frugal:
-        options.enable_cpu_mem_arena = False
         # The default order leaves side branches for last, and keeps their inputs until then.
         options.execution_order = onnxruntime.ExecutionOrder.PRIORITY_BASED
     if not optimise:

@@ -1,6 +1,7 @@
 """A body in ONNX Runtime's own terms: integers stay uint8 and channels-last, and floats stay NCHW."""
 
 from collections.abc import Mapping
+from itertools import pairwise
 from math import gcd
 from typing import Any
 
@@ -13,6 +14,8 @@ from edgeyolo.spec import IMAGE
 
 _TO_NHWC, _TO_NCHW = [0, 2, 3, 1], [0, 3, 1, 2]
 _NHWC_AXIS = np.argsort(_TO_NHWC)
+_LOGITS = np.float32(1 / 8), np.uint8(112)
+"""A grid from -14 to 17.9, at which a float32 sigmoid is 1."""
 _KEEP_WIDTH = frozenset({"Add", "Cast", "Concat", "LeakyRelu", "Mul", "Relu", "Resize", "Sigmoid", "Split"})
 
 
@@ -63,6 +66,25 @@ class Body:
             made[node.output] = self._elementwise(node, [made[name] for name in node.inputs])
         return add("Squeeze", made[layer.output], [0, 1]), grids[layer.output]
 
+    def ceiling(self, conv: Node) -> str:
+        """float32 [cells]: no output of a float 1x1 convolution is higher. Its input must be computed in integers.
+
+        With the weights rounded up and the zero point taken into the bias, every product errs upwards.
+        """
+        add, (scale, zero) = self.graph.add, self.source.grids[conv.inputs[0]]
+        weight, bias = self.source.graph.conv_parameters(conv)
+        rows = np.arange(len(bias) + -len(bias) % 16) % len(bias)  # Repeated, to fill the fast kernel.
+        weight, bias = weight[rows], bias[rows]
+        step = np.maximum(np.abs(weight).max((1, 2, 3)) / 63, 1e-5).astype(np.float32)
+        offset = np.ceil((bias - scale * zero * weight.sum((1, 2, 3)) + _LOGITS[0]) / (scale * step))
+        operands = (
+            *(self._integers[conv.inputs[0]], scale, np.uint8(0)),
+            *(np.ceil(weight / step[:, None, None, None]).astype(np.int8), step, np.zeros(len(step), np.int8)),
+            *(*_LOGITS, offset.clip(-(2**30), 2**30).astype(np.int32)),
+        )
+        outputs = add("Flatten", add("com.microsoft::QLinearConv", *operands, channels_last=1), axis=3)
+        return add("DequantizeLinear", add("ReduceMax", outputs, [1], keepdims=0), *_LOGITS)
+
     def _write(self, node: Node) -> None:
         graph = self.graph
         columns = self._columns.get(node.inputs[0], 1)
@@ -107,6 +129,11 @@ class Body:
         inputs = [name if name in constants or not name else self._integer(name) for name in node.inputs]
         if node.op == "Conv":
             return (self._conv(node, inputs[0]),)
+        if node.op == "Concat":
+            inputs = list(map(self._integer, self._unsplit(node)))
+        if node.op == "Split" and len(inputs) == 2:  # As slices, the parts that nothing reads are not copied.
+            edges, axis = np.cumsum([0, *constants[inputs[1]]]), _NHWC_AXIS[[node.attrs["axis"]]]
+            return tuple(graph.add("Slice", inputs[0], [start], [end], axis) for start, end in pairwise(edges))
         if node.op in ("Concat", "Split"):
             return graph.add_many(node.op, *inputs, outs=len(node.outputs), axis=int(_NHWC_AXIS[node.attrs["axis"]]))
         if node.op == "Slice":
@@ -117,6 +144,15 @@ class Body:
         if node.op == "Resize":
             return (self._resize(node, inputs),)
         return (self._elementwise(node, inputs),)
+
+    def _unsplit(self, concat: Node) -> tuple[str, ...]:
+        """A Concat's inputs, with the whole tensor in place of all the parts of a Split: fewer, longer copies."""
+        split = self._producers[concat.inputs[0]]
+        parts = len(split.outputs)
+        whole = split.op == "Split" and split in self.source.integer and concat.inputs[:parts] == split.outputs
+        if whole and split.attrs["axis"] == concat.attrs["axis"]:
+            return split.inputs[0], *concat.inputs[parts:]
+        return concat.inputs
 
     def _elementwise(self, node: Node, inputs: list[str]) -> str:
         grids, op, attrs = self.source.grids, node.op, node.attrs

@@ -5,7 +5,7 @@ import numpy as np
 from edgeyolo.models import decode
 from edgeyolo.models.candidates import add_outputs, top_k
 from edgeyolo.models.decode import Rows
-from edgeyolo.models.graph import FLOAT, Signature
+from edgeyolo.models.graph import FLOAT, Node, Signature
 from edgeyolo.models.head import Level
 from edgeyolo.models.layers import Layer, find_layers, window
 from edgeyolo.models.network import Network
@@ -21,6 +21,7 @@ class SparseHead:
         self._body, self._network, self._floor = body, network, floor
         self._graph, self._source = body.graph, body.source.graph
         self._layers = {layer.output: layer for layer in find_layers(self._source) if self._is_local(layer)}
+        self._dense_anyway: set[str] = set()
         self._readers = self._source.consumers()
 
     def add_candidates(self, class_ids: list[int] | None) -> Signature:
@@ -55,12 +56,15 @@ class SparseHead:
             known[level.obj] = self._rows(level.obj, None, size)
         if level.obj and head.scores != "linear":  # No class scores more than its objectness.
             ceiling = add("Sigmoid", known[level.obj])
+        elif head.scores == "sigmoid" and anchors == 1 and (conv := self._pointwise_on_integers(level.cls)):
+            ceiling = add("Sigmoid", self._body.ceiling(conv))
+            self._dense_anyway.add(conv.inputs[0])
         else:
             known[level.cls] = self._rows(level.cls, None, size)
             obj = level.obj and add("Reshape", known[level.obj], [-1, 1])
             ceiling = decode.best_score(graph, head, add("Reshape", known[level.cls], [-1, classes]), obj)
         ceiling = add("ReduceMax", add("Reshape", ceiling, [-1, anchors]), [1], keepdims=0)
-        # A level with objectness keeps every cell that passes, since the ceiling does not rank its scores.
+        # A ceiling that is not the best score itself does not rank the cells, so then all that pass are kept.
         found = self._best(ceiling, limit=level.cls in known)[1]
         # Kernels refuse empty tensors, so cell 0 goes through them too, and is dropped afterwards.
         cells = add("Concat", [0], found, axis=0)
@@ -78,6 +82,12 @@ class SparseHead:
             level.obj and chosen(level.obj, 1),
             add("Reshape", geometry, [-1, 6]),
         )
+
+    def _pointwise_on_integers(self, name: str) -> Node | None:
+        layer = self._layers.get(name)
+        if not layer or layer.activation or self._kernel(layer) != (1, 1) or layer.conv in self._body.source.integer:
+            return None
+        return layer.conv if self._body.channels_last(layer.conv.inputs[0])[1] else None
 
     def _size(self, name: str) -> tuple[str, str]:
         """A tensor's height and width, read from where its branch starts so that the branch need not run."""
@@ -121,7 +131,7 @@ class SparseHead:
 
     def _at(self, name: str, cells: str, size: tuple[str, str]) -> tuple[str, Grid | None]:
         add = self._graph.add
-        if not self._is_private(name):
+        if not self._is_private(name) or name in self._dense_anyway:
             rows, grid = self._dense(name)
             return add("Gather", rows, cells), grid
         layer = self._layers[name]
