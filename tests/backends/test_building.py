@@ -6,6 +6,8 @@ import json
 import os
 import shutil
 import signal
+import subprocess
+import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -17,8 +19,8 @@ import pytest
 
 from edgeyolo import Detector, build_engine
 from edgeyolo.errors import DeviceError, ModelError, OutputError
-from edgeyolo.files import cache_dir
-from edgeyolo.runtime.backends.tensorrt.engine_file import read_engine, write_engine
+from edgeyolo.files import cache_dir, digest
+from edgeyolo.runtime.backends.tensorrt.engine_file import read_engine, record_path, write_engine
 from tests.toy import NAMES, toy_scene, write_toy_model
 
 
@@ -239,3 +241,22 @@ def test_running_out_of_memory_is_an_error_of_ours(machine, model):
         detect(engine)
     gc.collect()
     assert not driver.live
+
+
+def test_a_build_killed_while_it_writes_leaves_whole_files(tmp_path):
+    program = """
+import itertools, pathlib, sys
+from edgeyolo.runtime.backends.tensorrt.engine_file import Origin, write_engine
+from edgeyolo.spec import ModelSpec
+for byte in itertools.cycle((b"a", b"b")):
+    write_engine(pathlib.Path(sys.argv[1]), byte * 2**20, ModelSpec(1, None, (32, 32)), Origin("m", "10.3", "g", "s"))
+    print(flush=True)
+"""
+    path, plans = tmp_path / "m.int8.engine", (b"a" * 2**20, b"b" * 2**20)
+    for delay in np.random.default_rng(0).uniform(0, 0.02, 8):
+        with subprocess.Popen([sys.executable, "-c", program, path], stdout=subprocess.PIPE) as process:
+            assert process.stdout.readline()
+            time.sleep(delay)
+            process.kill()
+        assert path.read_bytes() in plans
+        assert json.loads(record_path(path).read_text())["sha256"] in map(digest, plans)
