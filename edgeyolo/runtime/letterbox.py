@@ -20,6 +20,9 @@ class Scalable(Protocol):
     def shape(self) -> tuple[int, ...]:
         """Height and width come first."""
 
+    def bgr(self) -> Image:
+        """The whole picture as a new array."""
+
     def scale_into(self, window: Image) -> None:
         """Fill a BGR view, whose rows may have gaps between them, as `scale_into` below would."""
 

@@ -56,11 +56,7 @@ class Frame:
 
     def bgr(self) -> Image:
         """The whole picture as a new array."""
-        if isinstance(self.picture, np.ndarray):
-            return self.picture.copy()
-        image = np.empty((*self.picture.shape[:2], 3), np.uint8)
-        self.picture.scale_into(image)
-        return image
+        return self.picture.copy() if isinstance(self.picture, np.ndarray) else self.picture.bgr()
 
 
 class Source(ABC):
