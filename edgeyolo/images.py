@@ -2,7 +2,6 @@
 
 import hashlib
 import io
-import os
 import re
 from pathlib import Path
 from typing import Any
@@ -12,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from edgeyolo.errors import InputError
+from edgeyolo.files import visible_files
 
 Image = NDArray[np.uint8]
 """[H, W, 3] in BGR order."""
@@ -29,10 +29,7 @@ def is_image(path: Path) -> bool:
 
 def list_images(folder: Path) -> list[Path]:
     """The images in and below a folder, with numbers in their names in counting order. There is at least one."""
-    found: list[Path] = []
-    for parent, folders, names in os.walk(folder):
-        folders[:] = [name for name in folders if not name.startswith(".")]
-        found += filter(is_image, (Path(parent, name) for name in names))
+    found = list(filter(is_image, visible_files(folder)))
     if not found:
         raise InputError(f"{folder} holds no images. Give a folder with {', '.join(sorted(IMAGE_SUFFIXES))} files.")
     return sorted(found, key=lambda path: (re.sub(r"\d+", lambda run: run[0].zfill(20), str(path)), path))

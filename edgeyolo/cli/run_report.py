@@ -22,9 +22,8 @@ class Listing(Sink):
             self._shown[frame.source] = counts
             place = frame.name if frame.source.still else f"{frame.name} at {frame.time_s:.2f} s"
             found = ", ".join(f"{count} {name}" for name, count in shot.by_name(counts).items())
-            line = f"{place}: {found or 'nothing'}".encode(sys.stdout.encoding, "backslashreplace")
             with writing("standard output"):
-                print(line.decode(sys.stdout.encoding), flush=True)
+                print(f"{place}: {found or 'nothing'}", flush=True)
 
     def close(self, ending: Ending) -> None:
         """Nothing is held back."""

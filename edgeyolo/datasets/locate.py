@@ -4,6 +4,8 @@ import os
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path, PurePosixPath
 
+from edgeyolo.files import visible_files
+
 IMAGE_FOLDERS = ("images", "jpegimages")
 
 
@@ -34,8 +36,4 @@ def first_existing(paths: Iterable[Path]) -> Path | None:
 
 def files_below(folder: Path, suffix: str) -> list[Path]:
     """The visible files with an ending, in and below a folder, sorted."""
-    found: list[Path] = []
-    for parent, folders, names in os.walk(folder):
-        folders[:] = [name for name in folders if not name.startswith(".")]
-        found += (Path(parent, name) for name in names if name.lower().endswith(suffix) and not name.startswith("."))
-    return sorted(found)
+    return sorted(file for file in visible_files(folder) if file.name.lower().endswith(suffix))

@@ -28,7 +28,7 @@ def machine(monkeypatch, tmp_path):
         trt = tensorrt_module(version, driver) if version else None
         monkeypatch.setitem(sys.modules, "cuda.bindings.driver", driver)
         monkeypatch.setitem(sys.modules, "tensorrt", trt)
-        monkeypatch.setattr(host, "JETSON_RELEASE", tmp_path / "nv_tegra_release")
+        monkeypatch.setattr(host, "is_jetson", lambda: False)
         monkeypatch.setattr(host, "_find_host", cache(host._find_host.__wrapped__))
         return SimpleNamespace(driver=driver, seen=trt and trt.seen)
 

@@ -17,7 +17,7 @@ def test_a_machine_without_tensorrt_imports_none_of_it_and_says_nothing():
     code = (
         "import sys; sys.modules['tensorrt'] = None\n"
         "from edgeyolo.runtime.backends import default_target, host\n"
-        "host.JETSON_RELEASE /= 'absent'\n"
+        "host.is_jetson = lambda: False\n"
         "print(default_target(), [n for n in ('cuda', 'onnx', 'tensorrt_rtx') if n in sys.modules])"
     )
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, env={})
@@ -47,7 +47,7 @@ def too_old(machine, monkeypatch):
 
 def hidden_by_the_venv(machine, monkeypatch):
     machine(None)
-    host.JETSON_RELEASE.touch()
+    monkeypatch.setattr(host, "is_jetson", lambda: True)
 
 
 @pytest.mark.parametrize(

@@ -144,9 +144,8 @@ class SparseHead:
             around.append(add("Clip", moved, 0, add("Sub", length, 1)))
             inside.append(add("Equal", moved, around[-1]))
         neighbours = add("Add", add("Mul", around[0], size[1]), around[1])
-        if self._is_private(
-            source
-        ):  # Neighbours are shared, and each is worked out once: never more than the dense layer.
+        if self._is_private(source):
+            # Neighbours are shared, and each is worked out once: never more than the dense layer.
             unique, _, inverse = self._graph.add_many("Unique", neighbours, outs=3)
             (rows, grid), neighbours = (
                 self._at(source, unique, size),

@@ -11,16 +11,15 @@ from dataclasses import dataclass
 from functools import cache
 from importlib import import_module
 from importlib.util import find_spec
-from pathlib import Path
 from typing import Any
 
 from edgeyolo.errors import DeviceError
 from edgeyolo.runtime.backends.tensorrt.cuda import Gpu
+from edgeyolo.runtime.board import is_jetson
 
 logger = logging.getLogger(__name__)
 
 OLDEST = (10, 3)
-JETSON_RELEASE = Path("/etc/nv_tegra_release")
 
 
 class Library:
@@ -72,7 +71,7 @@ def describe(version: str, gpu: str, architecture: str) -> str:
 
 def is_expected() -> bool:
     """Whether the user has reason to count on TensorRT: it is installed, or this is a Jetson. Imports nothing."""
-    return _is_installed() or JETSON_RELEASE.exists()
+    return _is_installed() or is_jetson()
 
 
 _finding = threading.Lock()
@@ -122,7 +121,7 @@ def _find_host() -> Host:
     if not _is_installed():
         remedy = (
             "JetPack provides it: make the virtual environment with --system-site-packages."
-            if JETSON_RELEASE.exists()
+            if is_jetson()
             else "On a machine with an NVIDIA GPU, add it with: pip install tensorrt cuda-bindings"
         )
         raise DeviceError(f"TensorRT is not installed. {remedy}")
