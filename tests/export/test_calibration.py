@@ -24,6 +24,11 @@ from tests.toy import toy_scene
 RNG = np.random.default_rng(0)
 
 
+@pytest.fixture(autouse=True)
+def _same_numbers_in_any_order():
+    RNG.bit_generator.state = np.random.default_rng(0).bit_generator.state
+
+
 def normal(*shape):
     return RNG.normal(size=shape).astype(np.float32)
 
@@ -56,7 +61,9 @@ def silu(g):
     ],
 )
 def test_gradients_equal_finite_differences(build):
-    graph, x, direction = Graph(), normal(1, 4, 6, 8), normal(1, 4, 6, 8)
+    # The values lie further apart than a step moves them, as a maximum has no slope at a tie.
+    x = RNG.permutation(np.linspace(-2, 2, 192, dtype=np.float32)).reshape(1, 4, 6, 8)
+    graph, direction = Graph(), normal(*x.shape)
     out = build(graph)
     shapes = tensor_shapes(graph, {"x": x})
     seed = normal(*shapes[out])
