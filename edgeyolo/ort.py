@@ -29,9 +29,13 @@ def open_session(
     threads: int = 0,
     optimise: bool = True,
     frugal: bool = False,
+    brief: bool = False,
     config: Mapping[str, str] | None = None,
 ) -> Session:
-    """A CPU session on `threads` cores; 0 is all of them. A frugal one frees each tensor as early as it can."""
+    """A CPU session on `threads` cores; 0 is all of them. A frugal one frees each tensor as early as it can.
+
+    A brief one is among many that take turns, and so keeps neither memory nor a core to itself.
+    """
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads or cpu_count()
     options.log_severity_level = 4  # Failures arrive as exceptions.
@@ -39,6 +43,11 @@ def open_session(
     if frugal:
         # The default order leaves side branches for last, and keeps their inputs until then.
         options.execution_order = onnxruntime.ExecutionOrder.PRIORITY_BASED
+    if brief:
+        options.enable_cpu_mem_arena = False
+        # A new thread spins for 15 ms unless that is limited, which older releases cannot do.
+        limit = ("spin_duration_us", "100") if VERSION >= (1, 26) else ("allow_spinning", "0")
+        options.add_session_config_entry(f"session.intra_op.{limit[0]}", limit[1])
     if not optimise:
         options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     # Idle workers that spin between calls would take the cores from decoding and drawing.

@@ -1,5 +1,6 @@
 """The CPU back end runs a rewritten graph. It must give what the written file gives in plain ONNX Runtime."""
 
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import numpy as np
@@ -20,9 +21,11 @@ from edgeyolo.models.network import Network
 from edgeyolo.models.stored import to_model
 from edgeyolo.runtime.backends import cpu
 from edgeyolo.runtime.backends.contract import Request
-from edgeyolo.runtime.backends.cpu import CpuBackend
+from edgeyolo.runtime.backends.cpu import CpuBackend, cache, cutting, stages
+from edgeyolo.runtime.backends.cpu.floats import leaner
+from edgeyolo.runtime.backends.cpu.program import write_program
 from edgeyolo.runtime.letterbox import letterbox
-from edgeyolo.spec import IMAGE, ModelSpec, Quantisation
+from edgeyolo.spec import IMAGE, OUTPUTS, ModelSpec, Quantisation
 
 
 def quantised(network, images, share_in_float=0.0, seed=0):
@@ -36,6 +39,7 @@ def quantised(network, images, share_in_float=0.0, seed=0):
 def silu_form(request):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(cpu, "FLOAT_SILU", request.param)
+        patch.setattr(cutting, "_FEWEST_VALUES", 2)  # These networks are small.
         yield
 
 
@@ -65,7 +69,10 @@ def assert_same_candidates(network, image, shape, tolerance=1e-4):
             assert np.abs(xyxy[same] - found.xyxy[row]).max(1).min() < 300 * tolerance
 
 
-def random_network(seed):
+ACTIVATIONS = "silu", "silu", "LeakyRelu", "Relu", "HardSwish"
+
+
+def random_network(seed, activations=ACTIVATIONS):
     """Narrow, odd and grouped layers of each activation, ending in a head with or without anchors."""
     rng, graph = np.random.default_rng(seed), Graph()
 
@@ -73,7 +80,7 @@ def random_network(seed):
         weight = rng.normal(0, (before // groups * kernel**2) ** -0.5, (after, before // groups, kernel, kernel))
         parameters = weight.astype(np.float32), rng.normal(0, 0.3, after).astype(np.float32)
         out = graph.add("Conv", source, *parameters, strides=[stride] * 2, pads=[(kernel - 1) // 2] * 4, group=groups)
-        kind = rng.choice(["silu", "silu", "LeakyRelu", "Relu", "HardSwish"]) if activate else None
+        kind = rng.choice(activations) if activate else None
         return (
             graph.add("Mul", out, graph.add("Sigmoid", out))
             if kind == "silu"
@@ -88,6 +95,7 @@ def random_network(seed):
     block = graph.add("Add", second, conv(conv(second, b, 8, 3), 8, b, 3))
     fine = conv(graph.add("Concat", first, second, block, axis=1), 3 * b, 16)
     coarse = graph.add("MaxPool", conv(fine, 16, 16, 3, 2, 16), kernel_shape=[3, 3], pads=[1] * 4)
+    coarse = conv(coarse, 16, 16) if seed % 3 else coarse
     nearest = {"mode": "nearest", "coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
     fine = conv(graph.add("Concat", graph.add("Resize", coarse, "", [1.0, 1, 2, 2], **nearest), fine, axis=1), 32, 16)
     levels = []
@@ -110,6 +118,72 @@ def test_random_networks(seed, shape, share_in_float):
     assert_same_candidates(network, images[0], shape)
     # Float layers may sum in another order, and so land a value on the next step of the grid that follows.
     assert_same_candidates(quantised(network, images, share_in_float, seed), images[0], shape, 3e-3)
+
+
+def test_a_float_body_has_no_split_and_upsamples_after_its_convolution():
+    graph = leaner(network := random_network(10, ["silu"]))
+    (resize,) = (node for node in graph.nodes if node.op == "Resize")
+    assert [node.op for node in graph.consumers()[resize.output]] == ["Add"]
+    assert "Split" not in {node.op for node in graph.nodes}
+    assert_same_candidates(network, np.random.default_rng(0).integers(0, 256, (48, 48, 3), np.uint8), (24, 56))
+
+
+def staged(seed, activations=ACTIVATIONS):
+    """A random INT8 network's spec and program, and inputs of several shapes with the whole program's results."""
+    rng = np.random.default_rng(seed)
+    network = quantised(random_network(seed, activations), list(rng.integers(0, 256, (3, 48, 48, 3), np.uint8)))
+    program = write_program(network, "floor", None, float_silu=cpu.FLOAT_SILU)
+    whole, cases = ort.open_session(program.whole), []
+    for shape in [(8, 8), (24, 56), (48, 16)]:
+        feeds = {IMAGE: rng.integers(0, 256, (1, *shape, 3), np.uint8), "floor": np.array(0.3, np.float32)}
+        cases.append((feeds, whole.run(OUTPUTS, feeds)))
+    return network.spec, program, cases
+
+
+@settings(max_examples=8)
+@given(st.integers(0, 1000), st.sampled_from([1, 2, 4]))
+def test_stages_give_exactly_the_whole_programs_results_from_several_threads(seed, threads):
+    _, program, cases = staged(seed)
+    assert len(program.stages) > 1
+    runner = stages.Runner(program, threads)
+    with ThreadPoolExecutor(3) as pool:
+        results = list(pool.map(runner.run, [feeds for feeds, _ in cases] * 5))
+    np.testing.assert_equal(results, [expected for _, expected in cases] * 5)
+
+
+def test_stages_give_way_to_the_whole_program_while_they_wait_for_the_gil(monkeypatch):
+    _, program, ((feeds, expected), *_) = staged(10, ["silu"])
+    now, tick, lookups, translate = [0.0], [0.0], [], stages.stringzilla.translate
+
+    def look_up(*arguments, **options):
+        lookups.append(translate(*arguments, **options))
+        now[0] += tick[0]
+
+    def lookups_in_a_run():
+        lookups.clear()
+        np.testing.assert_equal(runner.run(feeds), expected)
+        return len(lookups)
+
+    monkeypatch.setattr(stages.stringzilla, "translate", look_up)
+    monkeypatch.setattr(stages, "perf_counter", lambda: now[0])
+    monkeypatch.setattr(stages, "thread_time", lambda: 0.0)
+    runner = stages.Runner(program, 1)
+    every = lookups_in_a_run()
+    tick[0] = stages.getswitchinterval()
+    assert 0 < lookups_in_a_run() < every
+    tick[0] = 0
+    assert lookups_in_a_run() == 0
+    now[0] += 60
+    assert lookups_in_a_run() == every
+
+
+def test_stages_are_cached_and_a_damaged_table_is_noticed(tmp_path):
+    spec, program, _ = staged(10, ["silu"])
+    cache.write(entry := tmp_path / "entry.bin", spec, program)
+    assert cache.read(entry) == (spec, program)
+    table = max(program.stages[0].tables)
+    entry.write_bytes(entry.read_bytes().replace(table, table[::-1]))
+    assert cache.read(entry) is None
 
 
 def test_the_bundled_grid_model():

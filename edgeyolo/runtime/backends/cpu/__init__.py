@@ -15,7 +15,8 @@ from edgeyolo.errors import ModelError
 from edgeyolo.images import Image
 from edgeyolo.runtime.backends.contract import Lane, Request
 from edgeyolo.runtime.backends.cpu import cache
-from edgeyolo.spec import IMAGE, OUTPUTS, ModelSpec, Shape
+from edgeyolo.runtime.backends.cpu.stages import Program, Runner
+from edgeyolo.spec import IMAGE, ModelSpec, Shape
 
 if TYPE_CHECKING:
     from edgeyolo.models.network import Network
@@ -31,7 +32,7 @@ _MOST_LANES = 16
 class CpuBackend:
     """A model that runs at any shape that its network allows."""
 
-    def __init__(self, spec: ModelSpec, program: bytes, conf: float) -> None:
+    def __init__(self, spec: ModelSpec, program: Program, conf: float) -> None:
         self.spec = spec
         self.name = "onnxruntime-cpu (simulation)" if spec.simulated_on_cpu else "onnxruntime-cpu"
         self._program, self._conf = program, conf
@@ -56,11 +57,9 @@ class CpuBackend:
     def lanes(self, *, throughput: bool) -> list[Lane]:
         """A frame on each core gives more frames a second than every core on one frame."""
         if throughput not in self._lanes:
-            # Fused into integer kernels, a simulation's Q/DQ nodes would no longer do TensorRT's arithmetic.
-            config = {"session.disable_quant_qdq": "1"}
-            session = ort.open_session(self._program, threads=1 if throughput else 0, config=config)
+            runner = Runner(self._program, 1 if throughput else ort.cpu_count())
             count = min(ort.cpu_count(), _MOST_LANES) if throughput else 1
-            self._lanes[throughput] = [_Lane(session, self._conf) for _ in range(count)]
+            self._lanes[throughput] = [_Lane(runner, self._conf) for _ in range(count)]
         return self._lanes[throughput]
 
     def close(self) -> None:
@@ -68,7 +67,7 @@ class CpuBackend:
         self._lanes.clear()
 
 
-def _prepare(network: Network, request: Request) -> tuple[ModelSpec, bytes]:
+def _prepare(network: Network, request: Request) -> tuple[ModelSpec, Program]:
     from edgeyolo.runtime.backends.cpu.program import write_program
 
     classes = None if request.classes is None else network.spec.class_ids(request.classes)
@@ -76,8 +75,8 @@ def _prepare(network: Network, request: Request) -> tuple[ModelSpec, bytes]:
 
 
 class _Lane:
-    def __init__(self, session: ort.Session, conf: float) -> None:
-        self._session = session
+    def __init__(self, runner: Runner, conf: float) -> None:
+        self._runner = runner
         self._feeds: dict[str, NDArray[Any]] = {
             IMAGE: np.empty((1, 0, 0, 3), np.uint8),
             FLOOR: np.array(conf, np.float32),
@@ -91,7 +90,7 @@ class _Lane:
 
     def infer(self) -> Detections:
         try:
-            xyxy, confidence, class_id = self._session.run(OUTPUTS, self._feeds)
+            xyxy, confidence, class_id = self._runner.run(self._feeds)
         except Exception as error:  # ONNX Runtime's exception classes share no base.
             raise ModelError(f"The model does not run at this size; try another --imgsz. {error}") from error
         return Detections(xyxy[0], confidence[0], class_id[0])

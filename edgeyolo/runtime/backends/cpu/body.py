@@ -28,8 +28,8 @@ class Body:
     def __init__(self, source: Quantised, stride: int, *, float_silu: bool) -> None:
         self.source, self.graph = source, source.graph.blank()
         self._producers = source.graph.producers()
-        layers = find_layers(source.graph) if float_silu else []
-        self._silu = {layer.output: layer for layer in layers if layer.activation == "silu"}
+        layers = find_layers(source.graph)
+        self._silu = {layer.output: layer for layer in layers if float_silu and layer.activation == "silu"}
         self._entry = {node.output for node in source.graph.consumers()[IMAGE]}
         self._floats = {IMAGE, *source.graph.constants, ""}
         self._integers: dict[str, str] = {}
@@ -37,6 +37,10 @@ class Body:
         self._columns = {IMAGE: stride}  # A number that each tensor's width is sure to be a multiple of.
         for node in source.graph.nodes:
             self._write(node)
+        ends = ((layer.output, layer.name) for layer in layers if source.integer.issuperset(layer.nodes))
+        pairs = ((self._integers[after], self._integers[before]) for after, before in ends)
+        self.activations = {after: before for after, before in pairs if after != before}
+        """Each integer layer's tensor after its activation, and the one before, which nothing else reads."""
 
     def channels_last(self, name: str) -> tuple[str, Grid | None]:
         """A tensor as NHWC in the type that it is computed in, and its grid if that is uint8."""

@@ -4,16 +4,18 @@ import json
 import logging
 import zlib
 from contextlib import suppress
+from itertools import chain
 from pathlib import Path
 
 from edgeyolo.errors import OutputError
 from edgeyolo.files import cache_dir, digest, write_atomic
 from edgeyolo.models.loading import model_files
+from edgeyolo.runtime.backends.cpu.stages import Program, Stage
 from edgeyolo.spec import ModelSpec
 
 logger = logging.getLogger(__name__)
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _MOST_BYTES = 2 << 30
 
 
@@ -25,23 +27,28 @@ def entry_for(path: Path, settings: object) -> Path:
     return cache_dir() / "cpu" / f"{key[:32]}.bin"
 
 
-def read(entry: Path) -> tuple[ModelSpec, bytes] | None:
+def read(entry: Path) -> tuple[ModelSpec, Program] | None:
     """The spec and the program; None if the entry is missing or damaged."""
     try:
         with entry.open("rb") as file:
-            header, program = json.loads(file.readline()), file.read()
-        if header["format_version"] == FORMAT_VERSION and header["crc32"] == zlib.crc32(program):
+            header = json.loads(file.readline())
+            parts = [[file.read(size) for size in sizes] for sizes in header["sizes"]]
+        if header["format_version"] == FORMAT_VERSION and header["crc32"] == _checksums(parts):
+            (whole,), *stages = parts
+            program = Program(whole, [Stage(model, tables) for model, *tables in stages])
             return ModelSpec.from_dict(header["spec"]), program
     except (OSError, ValueError, KeyError, TypeError):
         pass
     return None
 
 
-def write(entry: Path, spec: ModelSpec, program: bytes) -> None:
+def write(entry: Path, spec: ModelSpec, program: Program) -> None:
     """Store a line of JSON and then the program, and drop the oldest entries once the folder is large."""
-    header = {"format_version": FORMAT_VERSION, "crc32": zlib.crc32(program), "spec": spec.to_dict()}
+    parts = [[program.whole], *([stage.model, *stage.tables] for stage in program.stages)]
+    sizes = [list(map(len, part)) for part in parts]
+    header = {"format_version": FORMAT_VERSION, "crc32": _checksums(parts), "sizes": sizes, "spec": spec.to_dict()}
     try:
-        write_atomic(entry, json.dumps(header).encode() + b"\n" + program)
+        write_atomic(entry, b"".join([json.dumps(header).encode(), b"\n", *chain(*parts)]))
     except OutputError as error:
         logger.info("Later starts will be slower, as the cache is out of use. %s", error)
         return
@@ -51,3 +58,7 @@ def write(entry: Path, spec: ModelSpec, program: bytes) -> None:
             room -= other.stat().st_size
             if room < 0 and other != entry:
                 other.unlink()
+
+
+def _checksums(parts: list[list[bytes]]) -> list[int]:
+    return list(map(zlib.crc32, chain(*parts)))

@@ -7,20 +7,27 @@ import numpy as np
 from edgeyolo.models.graph import Node
 from edgeyolo.models.network import Network, image_input
 from edgeyolo.runtime.backends.cpu.body import Body
+from edgeyolo.runtime.backends.cpu.cutting import cut
+from edgeyolo.runtime.backends.cpu.floats import leaner
 from edgeyolo.runtime.backends.cpu.quantised import Quantised, simulation
 from edgeyolo.runtime.backends.cpu.sparse import SparseHead
+from edgeyolo.runtime.backends.cpu.stages import Program, Tensors
+from edgeyolo.spec import IMAGE
 
 
-def write_program(network: Network, floor: str, classes: list[int] | None, *, float_silu: bool) -> bytes:
+def write_program(network: Network, floor: str, classes: list[int] | None, *, float_silu: bool) -> Program:
     """A model for any input shape that gives the candidates that reach the scalar input `floor`."""
     narrowed = _with_classes(network, classes) if classes else None
     network = narrowed or network
-    simulated = network.spec.simulated_on_cpu
-    source = Quantised(simulation(network.graph), {}, set()) if simulated else Quantised.parse(network.graph)
+    if network.spec.simulated_on_cpu:
+        source = Quantised(simulation(network.graph), {}, set())
+    else:
+        source = Quantised.parse(network.graph if network.spec.quantisation else leaner(network))
     body = Body(source, network.spec.stride if network.spec.resizable else network.spec.shape[1], float_silu=float_silu)
     outputs = SparseHead(body, network, floor).add_candidates(classes if narrowed else None)
-    model = body.graph.to_onnx({**image_input(None), floor: (np.float32, [])}, outputs)
-    return bytes(model.SerializeToString())
+    whole = body.graph.to_onnx({**image_input(None), floor: (np.float32, [])}, outputs).SerializeToString()
+    feeds: Tensors = {IMAGE: np.zeros((1, *network.spec.shape, 3), np.uint8), floor: np.array(1, np.float32)}
+    return Program(whole, cut(body.graph, feeds, outputs, body.activations))
 
 
 def _with_classes(network: Network, classes: list[int]) -> Network | None:

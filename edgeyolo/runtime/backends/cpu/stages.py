@@ -1,0 +1,98 @@
+"""Running a program in stages, with its INT8 activations looked up in tables between them.
+
+ONNX Runtime spends a third of an INT8 network's time on activations. Each is a map from byte to byte, which StringZilla
+applies with the CPU's shuffle instructions.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from sys import getswitchinterval
+from time import perf_counter, thread_time
+from typing import Any
+
+import numpy as np
+import stringzilla
+from numpy.typing import NDArray
+
+from edgeyolo import ort
+from edgeyolo.spec import OUTPUTS
+
+Tensors = Mapping[str, NDArray[Any]]
+
+_MOST_THREADS = 2
+"""For a stage. More cores share out the whole program's activations faster than one thread can drive the stages."""
+_MOST_STALLS, _PAUSE_S = 6, 30
+
+
+@dataclass(frozen=True)
+class Stage:
+    """An ONNX model, and for each of its outputs a table of 256 bytes to pass it through, or no bytes."""
+
+    model: bytes
+    tables: Sequence[bytes]
+
+
+@dataclass(frozen=True)
+class Program:
+    """One computation in two forms, which give the same results. With nothing to look up there are no stages."""
+
+    whole: bytes
+    stages: Sequence[Stage]
+
+
+class Runner:
+    """Runs a program on `threads` cores in whichever form is faster. Several threads may call it at once."""
+
+    def __init__(self, program: Program, threads: int) -> None:
+        self._program, self._threads = program, threads
+        self._steps = [_Step(stage, threads) for stage in program.stages] if threads <= _MOST_THREADS else []
+        self._last_reader = {name: step for step in self._steps for name in step.inputs}
+        self._paused_until = 0.0
+        if self._steps:
+            # Once it has freed a block this large, glibc keeps smaller ones: see M_MMAP_THRESHOLD in mallopt(3).
+            # Otherwise each frame's tensors go back to the system and return as 500 page faults.
+            np.empty(30 << 20, np.uint8)
+        else:
+            self._whole  # noqa: B018
+
+    def run(self, feeds: Tensors) -> list[NDArray[Any]]:
+        """The program's outputs."""
+        if self._steps and perf_counter() >= self._paused_until:
+            if results := self._in_stages(feeds):
+                return results
+            self._paused_until = perf_counter() + _PAUSE_S
+        return list(self._whole.run(OUTPUTS, feeds))
+
+    @cached_property
+    def _whole(self) -> ort.Session:
+        return _open(self._program.whole, self._threads)
+
+    def _in_stages(self, feeds: Tensors) -> list[NDArray[Any]] | None:
+        """None if another thread is busy in Python, so that stage after stage waits its turn for the GIL."""
+        live, turn_s = dict(feeds), getswitchinterval()
+        stalls, idle_s = 0, perf_counter() - thread_time()
+        for step in self._steps:
+            given = {name: live.pop(name) if self._last_reader[name] is step else live[name] for name in step.inputs}
+            for name, values, table in zip(step.outputs, step.run(step.outputs, given), step.tables, strict=True):
+                if table:
+                    stringzilla.translate(values.data, table, inplace=True)
+                live[name] = values
+            before_s, idle_s = idle_s, perf_counter() - thread_time()
+            stalls = stalls + 1 if idle_s - before_s > 0.9 * turn_s else 0
+            if stalls == _MOST_STALLS:
+                return None
+        return [live[name] for name in OUTPUTS]
+
+
+class _Step:
+    def __init__(self, stage: Stage, threads: int) -> None:
+        session = _open(stage.model, threads, brief=True)
+        self.run, self.tables = session.run, stage.tables
+        self.inputs = [tensor.name for tensor in session.get_inputs()]
+        self.outputs = [tensor.name for tensor in session.get_outputs()]
+
+
+def _open(model: bytes, threads: int, *, brief: bool = False) -> ort.Session:
+    # Fused into integer kernels, a simulation's Q/DQ nodes would no longer do TensorRT's arithmetic.
+    return ort.open_session(model, threads=threads, brief=brief, config={"session.disable_quant_qdq": "1"})
