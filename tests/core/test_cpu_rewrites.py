@@ -40,6 +40,7 @@ def silu_form(request):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(cpu, "FLOAT_SILU", request.param)
         patch.setattr(cutting, "_FEWEST_VALUES", 2)  # These networks are small.
+        patch.setattr(stages, "_WORTH_THREADS_S", 0)
         yield
 
 

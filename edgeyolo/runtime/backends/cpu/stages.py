@@ -6,7 +6,6 @@ applies with the CPU's shuffle instructions.
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from sys import getswitchinterval
 from time import perf_counter, thread_time
 from typing import Any
@@ -22,6 +21,7 @@ Tensors = Mapping[str, NDArray[Any]]
 
 _MOST_THREADS = 2
 """For a stage. More cores share out the whole program's activations faster than one thread can drive the stages."""
+_TRIALS, _WORTH_THREADS_S = 2, 80e-6
 _MOST_STALLS, _PAUSE_S = 6, 30
 
 
@@ -49,12 +49,13 @@ class Runner:
         self._steps = [_Step(stage, threads) for stage in program.stages] if threads <= _MOST_THREADS else []
         self._last_reader = {name: step for step in self._steps for name in step.inputs}
         self._paused_until = 0.0
+        self._whole: ort.Session | None = None
         if self._steps:
             # Once it has freed a block this large, glibc keeps smaller ones: see M_MMAP_THRESHOLD in mallopt(3).
             # Otherwise each frame's tensors go back to the system and return as 500 page faults.
             np.empty(30 << 20, np.uint8)
         else:
-            self._whole  # noqa: B018
+            self._whole = _open(program.whole, threads)
 
     def run(self, feeds: Tensors) -> list[NDArray[Any]]:
         """The program's outputs."""
@@ -62,11 +63,8 @@ class Runner:
             if results := self._in_stages(feeds):
                 return results
             self._paused_until = perf_counter() + _PAUSE_S
+        self._whole = self._whole or _open(self._program.whole, self._threads)
         return list(self._whole.run(OUTPUTS, feeds))
-
-    @cached_property
-    def _whole(self) -> ort.Session:
-        return _open(self._program.whole, self._threads)
 
     def _in_stages(self, feeds: Tensors) -> list[NDArray[Any]] | None:
         """None if another thread is busy in Python, so that stage after stage waits its turn for the GIL."""
@@ -74,10 +72,7 @@ class Runner:
         stalls, idle_s = 0, perf_counter() - thread_time()
         for step in self._steps:
             given = {name: live.pop(name) if self._last_reader[name] is step else live[name] for name in step.inputs}
-            for name, values, table in zip(step.outputs, step.run(step.outputs, given), step.tables, strict=True):
-                if table:
-                    stringzilla.translate(values.data, table, inplace=True)
-                live[name] = values
+            live.update(step.run(given))
             before_s, idle_s = idle_s, perf_counter() - thread_time()
             stalls = stalls + 1 if idle_s - before_s > 0.9 * turn_s else 0
             if stalls == _MOST_STALLS:
@@ -86,11 +81,26 @@ class Runner:
 
 
 class _Step:
+    """A stage's session. It gets more than one thread once its first runs show that waking them pays."""
+
     def __init__(self, stage: Stage, threads: int) -> None:
-        session = _open(stage.model, threads, brief=True)
-        self.run, self.tables = session.run, stage.tables
-        self.inputs = [tensor.name for tensor in session.get_inputs()]
-        self.outputs = [tensor.name for tensor in session.get_outputs()]
+        self._stage, self._threads = stage, threads
+        self._session = _open(stage.model, 1, brief=True)
+        self._trials_s: list[float] = []
+        self.inputs = [tensor.name for tensor in self._session.get_inputs()]
+        self._outputs = [tensor.name for tensor in self._session.get_outputs()]
+
+    def run(self, given: Tensors) -> Tensors:
+        start = perf_counter()
+        results = self._session.run(self._outputs, given)
+        if len(self._trials_s) < _TRIALS:
+            self._trials_s.append(perf_counter() - start)
+            if self._threads > 1 and len(self._trials_s) == _TRIALS and min(self._trials_s) > _WORTH_THREADS_S:
+                self._session = _open(self._stage.model, self._threads, brief=True)
+        for values, table in zip(results, self._stage.tables, strict=True):
+            if table:
+                stringzilla.translate(values.data, table, inplace=True)
+        return dict(zip(self._outputs, results, strict=True))
 
 
 def _open(model: bytes, threads: int, *, brief: bool = False) -> ort.Session:
