@@ -10,10 +10,10 @@ from collections.abc import Callable, Iterable, Mapping
 
 import numpy as np
 
+from edgeyolo.models.evaluate import Shapes
 from edgeyolo.models.graph import FLOAT, INT64, Array, Graph, Node
 from edgeyolo.models.layers import find_layers, window
 
-Shapes = Mapping[str, tuple[int, ...]]
 _Rule = Callable[[Graph, Node, list[str], Shapes], Iterable[tuple[str, str]]]
 
 _CONFIDENT = 0.02

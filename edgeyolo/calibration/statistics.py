@@ -9,12 +9,12 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from edgeyolo import ort
-from edgeyolo.calibration.gradients import Shapes, add_gradients, add_seeds
+from edgeyolo.calibration.gradients import add_gradients, add_seeds
 from edgeyolo.calibration.ranges import BINS, to_bins
 from edgeyolo.errors import ModelError
 from edgeyolo.images import Image
 from edgeyolo.models import decode
-from edgeyolo.models.evaluate import tensor_shapes
+from edgeyolo.models.evaluate import Shapes, tensor_shapes
 from edgeyolo.models.graph import FLOAT16, Array
 from edgeyolo.models.layers import Layer, copied_inputs, find_layers, window
 from edgeyolo.models.network import Network, image_input

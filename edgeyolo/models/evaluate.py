@@ -6,6 +6,8 @@ from edgeyolo import ort
 from edgeyolo.errors import ModelError
 from edgeyolo.models.graph import Array, Graph
 
+Shapes = Mapping[str, tuple[int, ...]]
+
 
 def evaluate(graph: Graph, feeds: Mapping[str, Array], outputs: Sequence[str]) -> dict[str, Array]:
     """The values of `outputs`. Any tensor can be fed, which cuts off whatever computes it."""

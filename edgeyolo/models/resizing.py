@@ -6,11 +6,10 @@ from math import prod
 import numpy as np
 
 from edgeyolo.errors import ModelError
-from edgeyolo.models.evaluate import tensor_shapes
+from edgeyolo.models.evaluate import Shapes, tensor_shapes
 from edgeyolo.models.graph import Graph, Node
 from edgeyolo.models.head import Head
 
-Shapes = Mapping[str, tuple[int, ...]]
 _TO_THE_END = np.iinfo(np.int64).max
 
 

@@ -7,11 +7,11 @@ from typing import Literal
 
 import numpy as np
 
+from edgeyolo.models.evaluate import Shapes
 from edgeyolo.models.graph import Array, Graph
 from edgeyolo.models.head import Head, Level, split_fused
 from edgeyolo.models.onnx_file.source import Source
 from edgeyolo.models.onnx_file.tail import Tail, last_convolutions
-from edgeyolo.models.resizing import Shapes
 from edgeyolo.models.tasks import require_detection
 
 Ends = Mapping[float, Sequence[str]]

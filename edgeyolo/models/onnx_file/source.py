@@ -11,12 +11,11 @@ import onnx.version_converter
 from onnx import helper, numpy_helper
 
 from edgeyolo.errors import ModelError
-from edgeyolo.models.evaluate import fold_constants, tensor_shapes
+from edgeyolo.models.evaluate import Shapes, fold_constants, tensor_shapes
 from edgeyolo.models.graph import FLOAT, IR_VERSION, OPSET, Array, Graph, Node
 from edgeyolo.models.onnx_file.container import damaged
 from edgeyolo.models.onnx_file.tidy import tidy
 from edgeyolo.models.precision import with_float_type
-from edgeyolo.models.resizing import Shapes
 from edgeyolo.spec import IMAGE, MAX_SIDE, OUTPUTS, Shape
 
 _QUANTISED = {"QuantizeLinear", "DequantizeLinear", "DynamicQuantizeLinear", "QLinearConv", "ConvInteger"}

@@ -9,11 +9,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from edgeyolo.errors import ModelError
-from edgeyolo.models.evaluate import evaluate
+from edgeyolo.models.evaluate import Shapes, evaluate
 from edgeyolo.models.graph import Array, Graph
 from edgeyolo.models.onnx_file.recognise import Reading
 from edgeyolo.models.onnx_file.source import Source
-from edgeyolo.models.resizing import Shapes
 
 _SAMPLES = 256
 

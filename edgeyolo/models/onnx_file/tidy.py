@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from edgeyolo.models.evaluate import Shapes
 from edgeyolo.models.graph import FLOAT, Array, Graph, Node
-from edgeyolo.models.resizing import Shapes, slice_ranges
+from edgeyolo.models.resizing import slice_ranges
 
 
 def tidy(graph: Graph, shapes: Shapes, outputs: Sequence[str]) -> Graph:
