@@ -10,11 +10,11 @@ from tempfile import TemporaryDirectory
 
 import edgeyolo
 from edgeyolo.datasets import Dataset, load_dataset
-from edgeyolo.evaluation.running import SCORING_CONF, evaluate
+from edgeyolo.evaluation.running import evaluate, scoring_detector
 
 
 def score(model: Path, dataset: Dataset, imgsz: str | None) -> float:
-    with edgeyolo.Detector(model, conf=SCORING_CONF, imgsz=imgsz, target="cpu") as detector:
+    with scoring_detector(model, imgsz=imgsz, target="cpu") as detector:
         return evaluate(detector, dataset).map
 
 

@@ -159,7 +159,10 @@ def contest(checkpoint: Path, options: argparse.Namespace, work: Path) -> None:
         scored = {f"edgeyolo {name}": our_models[name]["model"] for name in ("FP32", "INT8")}
         for name in ("ONNX FP32", "ONNX INT8", "OpenVINO INT8"):
             scored[f"Ultralytics {name}"] = theirs.call("detections", **their_models[name])["path"]
-        comparison = edgeyolo.compare(list(scored.values()), work / "data.yaml", imgsz=(640, 640), target="cpu")
+        # The peer clips its boxes.
+        comparison = edgeyolo.compare(
+            list(scored.values()), work / "data.yaml", imgsz=(640, 640), target="cpu", clip=True
+        )
         for name, model in zip(scored, comparison.models, strict=True):
             print(f"mAP50-95 at 640x640, {name}: {model.score.map:.2f}", flush=True)
 

@@ -39,6 +39,7 @@ def compare(
     match_iou: float | None = None,
     conf: float = 0.25,
     nms_iou: float = 0.7,
+    clip: bool = False,
     max_drop: float | None = None,
     split: str = "val",
     imgsz: int | str | Sequence[int] | None = None,
@@ -56,6 +57,7 @@ def compare(
         metric: `coco`, `voc`, `voc07` or `continuous`.
         match_iou: The overlap at which a detection is right, in place of the metric's own.
         conf: The threshold that will be deployed. It has no effect on mAP.
+        clip: Whether a model's boxes are cut off at the picture's edges before they are scored against labels.
         max_drop: The budget that the verdicts and `Comparison.require_budget` hold the models to.
         nms_iou, imgsz, target, family, names, head: As for `Detector`, for every model.
     """
@@ -71,6 +73,7 @@ def compare(
                 "--data, or give a second model to measure agreement."
             )
         logger.info("No labels were found in %s, so agreement with the first model is measured.", source)
+        clip = True
 
     results: dict[Path, ModelResult] = {}
     titles = _titles(paths)
@@ -99,7 +102,7 @@ def compare(
             image = decode(pictures[0])
             latencies = dict(zip(timed, latencies_ms(list(timed.values()), image, progress), strict=True))
         for path, spec in specs.items():
-            with opener(path, conf=min(SCORING_CONF, conf / 4), imgsz=sizes[path]) as detector:
+            with opener(path, conf=min(SCORING_CONF, conf / 4), imgsz=sizes[path], clip=clip) as detector:
                 run = detect_all(detector, pictures, f"Running {titles[path]}", progress)
             shapes, seen = run.shapes, set(spec.quantisation.fingerprints if spec.quantisation else ())
             files = model_files(path) if path.suffix.lower() in READERS else [path]
@@ -121,7 +124,7 @@ def compare(
             results[path] = replace(result, score=score, at_conf=operating_point(score, conf))
     first, *others = (results[path] for path in paths)
     judged = [_against(first, other, conf) for other in track(others, "Resampling", len(others), progress)]
-    return Comparison(source, rules if labelled else None, conf, max_drop, [first, *judged], classes, pictures)
+    return Comparison(source, rules if labelled else None, conf, max_drop, [first, *judged], classes, pictures, clip)
 
 
 def _check_options(paths: Sequence[Path], conf: float, max_drop: float | None) -> None:

@@ -74,11 +74,15 @@ class Comparison:
     models: Sequence[ModelResult]
     names: Sequence[str] | None = field(repr=False)
     pictures: Sequence[Picture] = field(repr=False)
+    clipped: bool = False
+    """Whether the models' boxes were cut off at the picture's edges."""
 
     @property
     def protocol(self) -> str:
         """How the figures were made, in a line."""
-        return str(self.metric or f"agreement with the first model at confidence {self.conf:g}, without labels")
+        if self.metric is None:
+            return f"agreement with the first model at confidence {self.conf:g}, without labels"
+        return f"{self.metric}, models' boxes clipped" if self.clipped else str(self.metric)
 
     @property
     def verdicts(self) -> list[Verdict]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from statistics import median
 from time import perf_counter
 
@@ -20,6 +21,8 @@ from edgeyolo.spec import Shape
 
 SCORING_CONF = 0.001
 """mAP is the area under the whole curve, so a detector must report nearly everything."""
+scoring_detector = partial(Detector, conf=SCORING_CONF, clip=False)
+"""Opens a model for `evaluate`, as `compare` does by default."""
 _TIMED_TURNS, _CALLS_A_TURN, _SECONDS_A_MODEL = 20, 4, 0.25
 
 
@@ -59,7 +62,7 @@ def truth_of(dataset: Dataset, shapes: Sequence[Shape]) -> list[Labels]:
 def evaluate(
     detector: Detector, dataset: Dataset, *, metric: Metric = COCO, stage: str = "Scoring", progress: Progress = silent
 ) -> Score:
-    """Score a detector, which was opened with `conf=SCORING_CONF`, on a dataset."""
+    """Score a detector, which `scoring_detector` opened, on a dataset."""
     mapping = class_map(detector.spec, dataset.names, dataset.used_classes, "The model", str(dataset.path))
     require_images(dataset)
     run = detect_all(detector, dataset.images, stage, progress)

@@ -12,7 +12,7 @@ from edgeyolo.calibration.sensitivity import ladder
 from edgeyolo.datasets import Dataset
 from edgeyolo.detections import Detections
 from edgeyolo.errors import BudgetError, InputError
-from edgeyolo.evaluation.running import SCORING_CONF, evaluate
+from edgeyolo.evaluation.running import evaluate, scoring_detector
 from edgeyolo.evaluation.score import Drop, Score, paired_drop
 from edgeyolo.images import read_image
 from edgeyolo.models.network import Network
@@ -104,7 +104,7 @@ def _rungs(planner: Planner) -> Iterator[Plan]:
 
 def _map_drop(parent: Network, dataset: Dataset, progress: Progress) -> Measure:
     def score(network: Network) -> Score:
-        with Detector(network, conf=SCORING_CONF) as detector:
+        with scoring_detector(network) as detector:
             return evaluate(detector, dataset, progress=progress)
 
     baseline = score(parent)

@@ -55,6 +55,7 @@ class Detector:
         imgsz: The input's longest side, fitted to each picture, or its `(height, width)`. The default is the model's.
         classes: Names or numbers of the classes to report.
         max_det: The most detections to report for a picture.
+        clip: Whether boxes are cut off at the picture's edges.
         target: `cpu`, `tensorrt`, or `auto` for TensorRT where it can run.
         family, names, head: What the model's file does not say itself.
     """
@@ -68,6 +69,7 @@ class Detector:
         imgsz: int | str | Sequence[int] | None = None,
         classes: str | Iterable[int | str] | None = None,
         max_det: int = 300,
+        clip: bool = True,
         target: str = "auto",
         family: str | None = None,
         names: StrPath | Sequence[str] | None = None,
@@ -78,7 +80,8 @@ class Detector:
                 raise UsageError(f"--{option} {value} is out of range. Give a number from 0 to 1.")
         if max_det < 1:
             raise UsageError(f"max_det {max_det} would report nothing. Give 1 or more.")
-        self._conf, self._iou, self._max_det, self._imgsz = conf, iou, max_det, parse_imgsz(imgsz)
+        self._conf, self._iou, self._max_det, self._clip = conf, iou, max_det, clip
+        self._imgsz = parse_imgsz(imgsz)
         wanted = None if classes is None else tuple(classes.split(",") if isinstance(classes, str) else classes)
         request = Request(ReadOptions(family, read_names(names), head), self._imgsz, conf, wanted)
         self._backend = _open(model, target, request)
@@ -155,7 +158,7 @@ class Detector:
                 painted = perf_counter()
                 candidates = lane.infer()
                 inferred = perf_counter()
-                found = placement.to_source(self._select(candidates))
+                found = placement.to_source(self._select(candidates), clip=self._clip)
             return Result(found, (painted - start) * 1e3, (inferred - painted) * 1e3, (perf_counter() - inferred) * 1e3)
 
         return detect

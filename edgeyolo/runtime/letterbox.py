@@ -71,12 +71,11 @@ class Placement:
         else:
             picture.scale_into(window)
 
-    def to_source(self, found: Detections) -> Detections:
-        """Detections on the canvas, in the picture's own pixels and clipped to it."""
+    def to_source(self, found: Detections, *, clip: bool = True) -> Detections:
+        """Detections on the canvas, in the picture's own pixels, and with `clip` cut off at its edges."""
         origin, gain, limit = self._mapping
-        return Detections(
-            np.minimum(np.maximum((found.xyxy - origin) * gain, 0), limit), found.confidence, found.class_id
-        )
+        xyxy = (found.xyxy - origin) * gain
+        return Detections(np.minimum(np.maximum(xyxy, 0), limit) if clip else xyxy, found.confidence, found.class_id)
 
     @cached_property
     def _mapping(self) -> tuple[NDArray[np.float32], ...]:

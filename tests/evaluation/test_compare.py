@@ -17,7 +17,7 @@ from edgeyolo.datasets import load_dataset
 from edgeyolo.errors import InputError, UsageError
 from edgeyolo.evaluation import pictures
 from edgeyolo.evaluation.results import Comparison, ModelResult
-from edgeyolo.evaluation.running import SCORING_CONF, evaluate
+from edgeyolo.evaluation.running import SCORING_CONF, evaluate, scoring_detector
 from edgeyolo.images import fingerprint
 from edgeyolo.models.loading import load_network
 from edgeyolo.models.stored import to_model
@@ -85,10 +85,24 @@ def test_table_json_and_report_and_an_untouched_dataset(cli, toy, scenes, tmp_pa
 
 def test_an_open_detector_is_scored_on_a_subset(toy, scenes):
     subset = load_dataset(scenes)[::4]
-    with Detector(toy, conf=SCORING_CONF) as detector:
+    with scoring_detector(toy) as detector:
         score = evaluate(detector, subset)
     assert score.images == 6
     assert score.map == compare(toy, subset).models[0].score.map > 80
+
+
+def test_clip_scores_the_boxes_that_a_detector_gives(cli, toy, scenes):
+    dataset = load_dataset(scenes)
+    whole, clipped = (compare(toy, dataset, clip=clip).models[0] for clip in (False, True))
+    assert min(found.xyxy.min(initial=0) for found in whole.found) < 0
+    with Detector(toy, conf=SCORING_CONF) as detector:
+        for path, found, uncut in zip(dataset.images, clipped.found, whole.found, strict=True):
+            image = cv2.imread(str(path))
+            assert found.xyxy.tolist() == detector(image).xyxy.tolist()
+            assert found.xyxy.tolist() == uncut.xyxy.clip(0, image.shape[1::-1] * 2).tolist()
+    content = json.loads(cli("compare", toy, "--data", scenes, "--clip", "--json", "-").out)
+    assert content["protocol"].endswith("boxes clipped")
+    assert content["models"][0]["map"] == clipped.score.map
 
 
 def test_classes_are_matched_by_name(toy, tmp_path):

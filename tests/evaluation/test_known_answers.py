@@ -69,3 +69,18 @@ def test_a_real_models_detections_score_as_in_pycocotools(shared, tmp_path):
     assert ours[0][0] > 20
     for figures, expected in zip(ours, pycocotools_scores(labels, results), strict=True):
         assert figures == pytest.approx(expected, abs=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("name", "side", "expected"),
+    [
+        ("yolov8n.pt", 640, 36.18),
+        ("yolo26n.pt", 640, 39.16),
+        ("yolov5n-fp16.onnx", 640, 27.38),
+        ("yolox_nano.onnx", 416, 24.83),
+        ("yolo-fastest-1.1.cfg", 320, 10.07),
+    ],
+)
+def test_trained_models_score_as_with_independent_decoders(shared, name, side, expected):
+    comparison = compare(shared / "models" / name, shared / "coco-val/instances.json", imgsz=(side, side), target="cpu")
+    assert comparison.models[0].score.map == pytest.approx(expected, abs=0.2)

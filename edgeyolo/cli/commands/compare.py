@@ -36,6 +36,9 @@ def command(
     ] = None,
     conf: Annotated[float, typer.Option(help="The confidence threshold that you will deploy.")] = 0.25,
     nms_iou: Annotated[float, typer.Option(help="The IoU of non-maximum suppression, as --iou is for `run`.")] = 0.7,
+    clip: Annotated[
+        bool, typer.Option("--clip", help="Score boxes cut off at the picture's edges, as `run` gives them.")
+    ] = False,
     max_drop: Annotated[
         float | None, typer.Option(metavar="POINTS", help="Exit with status 3 if a model loses more.")
     ] = None,
@@ -61,6 +64,7 @@ def command(
             match_iou=match_iou,
             conf=conf,
             nms_iou=nms_iou,
+            clip=clip,
             max_drop=max_drop,
             split=split,
             imgsz=imgsz,

@@ -66,22 +66,24 @@ def disagreements(comparison: Comparison) -> list[Disagreement]:
             if gain < 1:
                 image = np.asarray(cv2.resize(image, (width, height), interpolation=cv2.INTER_AREA), np.uint8)
             sides = [
-                (first.name, _marks(comparison, parent[row], child[row], gain, width)),
-                (model.name, _marks(comparison, child[row], parent[row], gain, width)),
+                (first.name, _marks(comparison, parent[row], child[row], gain, width, height)),
+                (model.name, _marks(comparison, child[row], parent[row], gain, width, height)),
             ]
             encoded = base64.b64encode(to_jpeg(image, 80)).decode()
             shown.append(Disagreement(comparison.pictures[row].name, encoded, width, height, sides))
     return shown
 
 
-def _marks(comparison: Comparison, ours: Detections, theirs: Detections, gain: float, width: int) -> list[Mark]:
+def _marks(
+    comparison: Comparison, ours: Detections, theirs: Detections, gain: float, width: int, height: int
+) -> list[Mark]:
     ours, theirs = (found[found.confidence >= comparison.conf / 4] for found in (ours, theirs))
     rows, partners = same_objects(ours, theirs)
     reported, echoed = ours.confidence >= comparison.conf, np.zeros(len(ours), bool)
     echoed[rows] = theirs.confidence[partners] >= comparison.conf
     marks, captions = [], np.empty((0, 4))
     for row in np.flatnonzero(reported | echoed):
-        left, top, right, bottom = (round(float(value) * gain) for value in ours.xyxy[row])
+        left, top, right, bottom = map(round, np.clip(ours.xyxy[row] * gain, 0, (width, height) * 2).tolist())
         text = f"{comparison.name_of(ours.class_id[row])} {ours.confidence[row]:.2f}"
         length = round(0.6 * FONT * len(text))
         x, y = max(0, min(left, width - length)), max(FONT, top - 5)
