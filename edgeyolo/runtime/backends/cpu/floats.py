@@ -42,9 +42,8 @@ def _convolving_before_upsampling(graph: Graph) -> Graph:
             continue
         weight, bias = graph.conv_parameters(node)
         coarse, fine = np.split(weight, [len(graph.constants[layers[resize.inputs[0]].conv.inputs[1]])], axis=1)
-        upsampled = result.add(
-            "Resize", result.add("Conv", resize.inputs[0], coarse), *resize.inputs[1:], **resize.attrs
-        )
+        small = result.add("Conv", resize.inputs[0], coarse)
+        upsampled = result.add("Resize", small, *resize.inputs[1:], **resize.attrs)
         result.add("Add", result.add("Conv", join.inputs[1], fine, bias), upsampled, out=node.output)
     return result
 

@@ -1,4 +1,4 @@
-"""From a network to the ONNX model that the CPU runs."""
+"""From a network to the ONNX models that the CPU runs."""
 
 from dataclasses import replace
 
@@ -16,7 +16,7 @@ from edgeyolo.spec import IMAGE
 
 
 def write_program(network: Network, floor: str, classes: list[int] | None, *, float_silu: bool) -> Program:
-    """A model for any input shape that gives the candidates that reach the scalar input `floor`."""
+    """A program for any input shape that gives the candidates that reach the scalar input `floor`."""
     narrowed = _with_classes(network, classes) if classes else None
     network = narrowed or network
     if network.spec.simulated_on_cpu:

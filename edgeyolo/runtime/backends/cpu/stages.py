@@ -7,6 +7,7 @@ applies with the CPU's shuffle instructions.
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from sys import getswitchinterval
+from threading import Lock
 from time import perf_counter, thread_time
 from typing import Any
 
@@ -20,9 +21,10 @@ from edgeyolo.spec import OUTPUTS
 Tensors = Mapping[str, NDArray[Any]]
 
 _MOST_THREADS = 2
-"""For a stage. More cores share out the whole program's activations faster than one thread can drive the stages."""
+"""Each stage has threads of its own, and one thread does the lookups. With more cores, the whole program runs."""
 _TRIALS, _WORTH_THREADS_S = 2, 80e-6
 _MOST_STALLS, _PAUSE_S = 6, 30
+"""After so many waits for the GIL in a row, the whole program, which needs it once, runs for that long."""
 
 
 @dataclass(frozen=True)
@@ -42,7 +44,7 @@ class Program:
 
 
 class Runner:
-    """Runs a program on `threads` cores in whichever form is faster. Several threads may call it at once."""
+    """Runs a program on `threads` cores in the form that suits them. Several threads may call it at once."""
 
     def __init__(self, program: Program, threads: int) -> None:
         self._program, self._threads = program, threads
@@ -50,6 +52,7 @@ class Runner:
         self._last_reader = {name: step for step in self._steps for name in step.inputs}
         self._paused_until = 0.0
         self._whole: ort.Session | None = None
+        self._opening = Lock()
         if self._steps:
             # Once it has freed a block this large, glibc keeps smaller ones: see M_MMAP_THRESHOLD in mallopt(3).
             # Otherwise each frame's tensors go back to the system and return as 500 page faults.
@@ -63,7 +66,8 @@ class Runner:
             if results := self._in_stages(feeds):
                 return results
             self._paused_until = perf_counter() + _PAUSE_S
-        self._whole = self._whole or _open(self._program.whole, self._threads)
+        with self._opening:
+            self._whole = self._whole or _open(self._program.whole, self._threads)
         return list(self._whole.run(OUTPUTS, feeds))
 
     def _in_stages(self, feeds: Tensors) -> list[NDArray[Any]] | None:
