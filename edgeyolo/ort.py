@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -34,7 +35,7 @@ def open_session(
 ) -> Session:
     """A CPU session on `threads` cores; 0 is all of them. A frugal one frees each tensor as early as it can.
 
-    A brief one is among many that take turns, and so keeps neither memory nor a core to itself.
+    A brief one is among many that take turns, so it shares their memory and leaves no thread spinning.
     """
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads or cpu_count()
@@ -44,7 +45,8 @@ def open_session(
         # The default order leaves side branches for last, and keeps their inputs until then.
         options.execution_order = onnxruntime.ExecutionOrder.PRIORITY_BASED
     if brief:
-        options.enable_cpu_mem_arena = False
+        _share_an_arena()
+        options.add_session_config_entry("session.use_env_allocators", "1")
         # A new thread spins for 15 ms unless that is limited, which older releases cannot do.
         limit = ("spin_duration_us", "100") if VERSION >= (1, 26) else ("allow_spinning", "0")
         options.add_session_config_entry(f"session.intra_op.{limit[0]}", limit[1])
@@ -58,3 +60,12 @@ def open_session(
         return onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"], enable_fallback=False)
     except Exception as error:  # Its exception classes share no base.
         raise ModelError(f"ONNX Runtime cannot load this model: {error}") from error
+
+
+@cache
+def _share_an_arena() -> None:
+    """An arena each would reuse nothing that is still in the CPU's caches, and with none, pages fault on every run."""
+    kind, place = onnxruntime.OrtAllocatorType.ORT_ARENA_ALLOCATOR, onnxruntime.OrtMemType.DEFAULT
+    onnxruntime.create_and_register_allocator(
+        onnxruntime.OrtMemoryInfo("Cpu", kind, 0, place), onnxruntime.OrtArenaCfg({})
+    )

@@ -11,7 +11,6 @@ from threading import Lock
 from time import perf_counter, thread_time
 from typing import Any
 
-import numpy as np
 import stringzilla
 from numpy.typing import NDArray
 
@@ -51,14 +50,8 @@ class Runner:
         self._steps = [_Step(stage, threads) for stage in program.stages] if threads <= _MOST_THREADS else []
         self._last_reader = {name: step for step in self._steps for name in step.inputs}
         self._paused_until = 0.0
-        self._whole: ort.Session | None = None
+        self._whole = None if self._steps else _open(program.whole, threads)
         self._opening = Lock()
-        if self._steps:
-            # Once it has freed a block this large, glibc keeps smaller ones: see M_MMAP_THRESHOLD in mallopt(3).
-            # Otherwise each frame's tensors go back to the system and return as 500 page faults.
-            np.empty(30 << 20, np.uint8)
-        else:
-            self._whole = _open(program.whole, threads)
 
     def run(self, feeds: Tensors) -> list[NDArray[Any]]:
         """The program's outputs."""
