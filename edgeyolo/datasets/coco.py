@@ -33,7 +33,10 @@ def read_coco(path: Path) -> Dataset:
         image, category = _lookup(record, "image_id", boxes), _lookup(record, "category_id", position)
         size = np.nan if record.get("area") is None else number(record["area"], "area")
         crowd, difficult = flag(record.get("iscrowd"), "iscrowd"), flag(record.get("difficult"), "difficult")
-        image.append(Box(category, *_corners(record), size if size > 0 else np.nan, crowd, difficult))
+        box = Box(category, *_corners(record), size if size > 0 else np.nan, crowd, difficult)
+        if box.right < box.left or box.bottom < box.top:  # In results this is no fault: real models predict such boxes.
+            raise ValueError(f"bbox {record['bbox']} has a negative width or height")
+        image.append(box)
 
     list(_each(path, content["annotations"], "annotation", annotation))
     # Roboflow lists the project itself as a category above the others, and Labelme lists the background.
@@ -150,8 +153,6 @@ def _corners(record: Record) -> tuple[float, float, float, float]:
     if not isinstance(box, list) or len(box) != 4:
         raise ValueError(f"bbox should be [left, top, width, height], but is {box!r:.60}")
     left, top, width, height = (number(value, "bbox") for value in box)
-    if width < 0 or height < 0:
-        raise ValueError(f"bbox {box} has a negative width or height")
     return left, top, left + width, top + height
 
 

@@ -198,6 +198,7 @@ def second_row(row):
         ({".": None, "a.jpg": "", "a.txt": ROW, "classes.txt": "a\n\nb\n"}, "classes.txt, line 2 is blank"),
         ({"a.json": coco()[:-9]}, r"not valid JSON: .* line \d+"),
         ({"a.json": "[" * 200_000}, "nested too deeply"),
+        ({"a.json": coco({"bbox": [1, 2, 3, -1]})}, r"annotation number 1 \(id 5\): .* negative width or height"),
         ({"a.json": coco({"bbox": [1, 2, 3]})}, r"annotation number 1 \(id 5\): bbox should be"),
         ({"a.json": coco({"category_id": 1})}, "category_id 1 is not in the dataset, whose ids begin 3, 90"),
         ({"a.json": coco(images=[{"id": 7}, {"id": 7}])}, "image number 2 .* same id"),

@@ -106,20 +106,22 @@ def test_no_detections_score_zero_and_no_labels_are_an_error(metric):
 
 @pytest.mark.parametrize("seed", range(6))
 def test_coco_equals_pycocotools(tmp_path, monkeypatch, seed):
-    """With crowds, tied scores and overlaps, areas on the size limits, empty images and over 100 boxes."""
+    """With crowds, ties, areas on the size limits, empty images, over 100 boxes and inverted detections."""
     monkeypatch.setattr(matching, "_PAIRS_AT_ONCE", 500)
     rng = np.random.default_rng(seed)
 
-    def boxes(count):
+    def boxes(count, *odd_sides):
         corner = 8 * rng.integers(0, 5, (count, 2))
-        return np.hstack([corner, corner + rng.choice([0, 24, 32, 40, 64, 96, 104, 128], (count, 2))]).tolist()
+        return np.hstack(
+            [corner, corner + rng.choice([0, 24, 32, 40, 64, 96, 104, 128, *odd_sides], (count, 2))]
+        ).tolist()
 
     truth = [
         Labels.of([Box(rng.integers(3), *box, rng.choice([np.nan, 900]), rng.random() < 0.15) for box in boxes(count)])
         for count in rng.choice([0, 1, 5, 30], 14)
     ]
     found = [
-        detections([(*box, rng.integers(1, 20) / 20, rng.choice([0, 0, 0, 1, 3])) for box in boxes(count)])
+        detections([(*box, rng.integers(1, 20) / 20, rng.choice([0, 0, 0, 1, 3])) for box in boxes(count, -8)])
         for count in [0, 250, *rng.choice([0, 3, 20, 200], 12)]
     ]
     labels, results = write_labels(tmp_path / "l.json", truth, "abcd"), write_results(tmp_path / "r.json", found)
