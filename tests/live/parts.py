@@ -173,6 +173,11 @@ class RtspCamera(Server):
         super().kill()
         self._feeder.kill()
 
+    def unplug(self):
+        """The server stays, and has no stream."""
+        self._feeder.kill()
+        wait_for(lambda: "destroyed" in self._log.read_text().rpartition("is publishing")[2])
+
     def freeze(self):
         for child in (self.child, self._feeder.child):
             child.send_signal(signal.SIGSTOP)

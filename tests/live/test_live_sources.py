@@ -281,6 +281,27 @@ def test_the_jetson_rtsp_pipeline_reconnects_with_software_in_place_of_nvidias_e
     assert all(scene.is_in(record, 2) for record in records(lines))
 
 
+def test_gstreamer_is_started_only_for_an_rtsp_stream_that_is_there(clip, tmp_path, monkeypatch):
+    def start(*_):
+        raise InputError("GStreamer was started.")
+
+    def outcome(pipeline):
+        with pytest.raises(InputError) as failure:
+            next(gstreamer.read_pipeline(pipeline, "the camera"))
+        assert PASSWORD not in str(failure.value)
+        return str(failure.value)
+
+    monkeypatch.setattr(cv2, "VideoCapture", start)
+    with RtspCamera(tmp_path, clip) as rtsp:
+        ours = gstreamer.rtsp_pipeline(rtsp.url, CameraMode())
+        own = f"rtspsrc latency=0 location={rtsp.url} ! decodebin"
+        password_apart = f"rtspsrc location=rtsp://127.0.0.1:{rtsp.port}/camera user-pw={PASSWORD} ! decodebin"
+        assert all("was started" in outcome(pipeline) for pipeline in (ours, own, password_apart))
+        rtsp.unplug()
+        assert all("no stream at the camera" in outcome(pipeline) for pipeline in (ours, own))
+    assert all("no stream at the camera" in outcome(pipeline) for pipeline in (ours, own, password_apart))
+
+
 def test_a_jetson_whose_decoder_refuses_a_stream_falls_back_and_says_so(clip, tmp_path, monkeypatch, caplog):
     def refuse(*_):
         raise InputError("No such element.")

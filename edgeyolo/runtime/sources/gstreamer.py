@@ -1,5 +1,6 @@
 """GStreamer pipelines, through an OpenCV that was built with it, as JetPack's is."""
 
+import errno
 import re
 from collections.abc import Generator
 
@@ -16,6 +17,10 @@ _NEWEST = "appsink sync=false drop=true max-buffers=1"
 _EVERY = "appsink sync=false max-buffers=2"
 _HAS_END = re.compile(r"(?<!\w)filesrc\b|\bnum-buffers\s*=|\bfile://")
 _OPEN_MS, _STALL_MS = 10_000, 2000
+_RTSP_URL = re.compile(r'\brtspsrc\b[^!]*?\blocation\s*=\s*"?(rtsps?://[^\s"]+)')
+_UNREACHABLE = errno.ECONNREFUSED, errno.EHOSTUNREACH, errno.ENETUNREACH
+# With no video asked for, FFmpeg stops at the stream's description.
+_DESCRIBE = {"rtsp_transport": "tcp", "allowed_media_types": "subtitle", "initial_pause": "1"}
 
 
 def available() -> bool:
@@ -56,6 +61,9 @@ def rtsp_pipeline(url: str, wanted: CameraMode) -> str:
 
 def read_pipeline(pipeline: str, name: str) -> Generator[Capture, None, None]:
     """Frames from a pipeline, which is given an `appsink` if it has none."""
+    # When an RTSP pipeline fails to start, OpenCV now and then leaks threads and files, or before 4.7 never returns.
+    if (url := _RTSP_URL.search(pipeline)) and not re.search(r"\bproxy\s*=", pipeline) and _is_absent(url[1]):
+        raise InputError(f"There is no stream at {name}. Check the address, the camera and the network.")
     has_end = bool(_HAS_END.search(pipeline))
     if not re.search(r"!\s*appsink\b", pipeline):
         pipeline = f"{pipeline} ! {_TO_BGR} ! {_EVERY if has_end else _NEWEST}"
@@ -75,3 +83,16 @@ def read_pipeline(pipeline: str, name: str) -> Generator[Capture, None, None]:
             index += 1
     finally:
         capture.release()
+
+
+def _is_absent(url: str) -> bool:
+    """Whether an RTSP server is out of reach or lacks the stream. Any other failure is left to the pipeline."""
+    import av
+
+    from edgeyolo.runtime.sources.video import open_container
+
+    try:
+        open_container(url, options=_DESCRIBE, timeout=5).close()  # A dead host on the same network takes 3 s.
+    except av.FFmpegError as error:
+        return isinstance(error, av.HTTPNotFoundError) or error.errno in _UNREACHABLE
+    return False
