@@ -14,7 +14,8 @@ import cv2
 import numpy as np
 
 from edgeyolo.core.files import write_atomic
-from edgeyolo.core.images import Image, fingerprint, is_image, list_images, read_image, shrunk
+from edgeyolo.core.images import Image, fingerprint, is_image, list_images, read_image
+from edgeyolo.core.pictures import at_most
 from edgeyolo.core.progress import Progress, track
 from edgeyolo.errors import InputError
 
@@ -155,7 +156,7 @@ def _frames(source: Path, rng: np.random.Generator, scratch: Path, sides: list[i
             if index in wanted:
                 image, paths = frame.bgr(), [scratch / f"{index}.{side}.bmp" for side in sides]
                 for path, side in zip(paths, sides, strict=True):
-                    write_atomic(path, cv2.imencode(".bmp", shrunk(image, side))[1].tobytes())
+                    write_atomic(path, cv2.imencode(".bmp", at_most(image, side))[1].tobytes())
                 yield paths[0] if paths else scratch / str(index), image
     except InputError as error:
         if not index:

@@ -213,13 +213,6 @@ def _channels(image: NDArray[Any]) -> int:
     return channels
 
 
-def shrunk(image: Image, longest_side: int) -> Image:
-    """The image scaled down, as a network would get it, if it is larger than `longest_side`."""
-    gain = longest_side / max(image.shape[:2])
-    size = [max(1, round(side * gain)) for side in image.shape[1::-1]]
-    return np.asarray(cv2.resize(image, size)) if gain < 1 else image
-
-
 def fingerprint(image: Image) -> str:
     """A short digest that recognises the same decoded picture under another name."""
     return hashlib.sha256(repr(image.shape).encode() + image[::8].tobytes()).hexdigest()[:12]

@@ -7,6 +7,9 @@ import numpy as np
 
 from edgeyolo.core.images import Image
 
+_WIDEST_TO_PICK = 2**14
+"""OpenCV's exact nearest neighbour counts columns in 16.16 fixed point."""
+
 
 class Scalable(Protocol):
     """A picture that is cheaper to scale than to turn into a full-size BGR array, such as a decoded video frame."""
@@ -27,10 +30,13 @@ Picture = Image | Scalable
 
 def scale_into(image: Image, window: Image) -> None:
     """Scale bilinearly, as YOLOs are trained, straight into `window`."""
-    ratio, rest = divmod(len(image), len(window))
+    (height, width), method = window.shape[:2], cv2.INTER_LINEAR
+    ratio, rest = divmod(len(image), height)
     if ratio % 2 and not rest:  # As from 1080 rows to 360: each new row is exactly an old one, so skip the others.
         image = image[ratio // 2 :: ratio]
-    cv2.resize(image, (window.shape[1], window.shape[0]), dst=window, interpolation=cv2.INTER_LINEAR)
+        if image.shape[1] == ratio * width <= _WIDEST_TO_PICK:  # So is each new column.
+            method = cv2.INTER_NEAREST_EXACT
+    cv2.resize(image, (width, height), dst=window, interpolation=method)
 
 
 def at_most(picture: Picture, longest_side: int) -> Image:

@@ -16,8 +16,9 @@ from edgeyolo.backends import default_target, tensorrt_status
 from edgeyolo.calibration.layout import Layout
 from edgeyolo.calibration.samples import open_samples
 from edgeyolo.core.files import StrPath
-from edgeyolo.core.images import Image, read_image, shrunk
+from edgeyolo.core.images import Image, read_image
 from edgeyolo.core.keywords import checked
+from edgeyolo.core.pictures import at_most
 from edgeyolo.core.progress import Progress, silent, track
 from edgeyolo.core.redaction import redact, refuse_url
 from edgeyolo.core.spec import ImageSize, ModelSpec, parse_imgsz
@@ -128,7 +129,7 @@ def export_model(
         elif samples:
             measured_on = samples.held_out if int8 else samples.held_out + samples.calibration
         files = measured_on.images if isinstance(measured_on, Dataset) else measured_on
-        images = [shrunk(read_image(path), check_side) for path in (samples.held_out if samples else files[:_CHECKED])]
+        images = [at_most(read_image(path), check_side) for path in (samples.held_out if samples else files[:_CHECKED])]
         checker = Checker(given, network, images)
         budget = None if max_drop is None else Budget(max_drop, given, network, measured_on, progress, searching=int8)
 
@@ -152,7 +153,7 @@ def export_model(
 
 def _tiles_of(side: int, spec: ModelSpec, image: Image) -> list[Image]:
     tiles = grid((image.shape[0], image.shape[1]), side, spec, spec.shape if spec.pinned else max(spec.shape))
-    return [shrunk(tile.pixels(image), max(side, *spec.shape)) for tile in tiles]
+    return [at_most(tile.pixels(image), max(side, *spec.shape)) for tile in tiles]
 
 
 def _layouts(target: str) -> list[Layout]:

@@ -166,7 +166,8 @@ class DecodedFrame:
         for stored, buffer in zip(frame.planes, scaled, strict=True):
             plane = _view(stored, sample)
             if (stored.width, stored.height) != size:
-                plane = cv2.resize(plane, size, None if extra_bits else buffer, interpolation=cv2.INTER_LINEAR)
+                plane, large = np.empty(buffer.shape, sample) if extra_bits else buffer, plane
+                scale_into(large, plane)
             planes.append(cv2.convertScaleAbs(plane, buffer, alpha=0.5**extra_bits) if extra_bits else plane)
         cv2.transform(cv2.merge(planes, merged), _yuv_to_bgr(colorspace, full_range or bool(planar[1])), window)
 

@@ -12,7 +12,8 @@ import cv2
 from edgeyolo.calibration.samples import Samples, open_samples
 from edgeyolo.core.files import write_atomic
 from edgeyolo.core.folders import list_files
-from edgeyolo.core.images import images_among, shrunk
+from edgeyolo.core.images import images_among
+from edgeyolo.core.pictures import at_most
 from edgeyolo.core.progress import Progress, track
 from edgeyolo.datasets.yolo import split_images
 from edgeyolo.errors import InputError, UsageError
@@ -49,7 +50,7 @@ def open_pictures(
     with TemporaryDirectory(prefix="edgeyolo-") as scratch:
         folder = Path(scratch, "calibration")
         for row in lent:
-            image = shrunk(decode(data.pictures[row]), side)
+            image = at_most(decode(data.pictures[row]), side)
             write_atomic(folder / f"{row}.bmp", cv2.imencode(".bmp", image)[1].tobytes())
         with open_samples(folder, seed, side, progress, title=f"The part of {data.path} for calibration") as samples:
             # `compare` knows a calibration picture by the fingerprint of its original.

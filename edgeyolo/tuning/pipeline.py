@@ -11,8 +11,9 @@ from typing import TYPE_CHECKING
 from edgeyolo.backends import default_target
 from edgeyolo.calibration.layout import Layout
 from edgeyolo.core.files import StrPath
-from edgeyolo.core.images import Image, shrunk
+from edgeyolo.core.images import Image
 from edgeyolo.core.keywords import checked
+from edgeyolo.core.pictures import at_most
 from edgeyolo.core.progress import Progress, silent
 from edgeyolo.core.redaction import refuse_url
 from edgeyolo.datasets import Dataset
@@ -107,7 +108,7 @@ def tune(
 
     chosen = None
     if best := search.best:
-        path = _write(forms, best.setting, names, [shrunk(image, side) for image in _spread(unseen, _CHECKED)])
+        path = _write(forms, best.setting, names, [at_most(image, side) for image in _spread(unseen, _CHECKED)])
         chosen = Winner(best, path, judge.thresholds(reported[best.setting]))
     return Tuned(
         source, given.spec, layout.name, guard, judge.figures, cost.timed, cost.reference, search.candidates, chosen
