@@ -11,9 +11,11 @@ from edgeyolo.graph.precision import Grid
 _SHIFT = 5
 BINS = 1 << (16 - _SHIFT)
 """A value's bin is the top of its float16 bits: 3% wide at any magnitude, so histograms need no range and add up."""
+_FIRSTS = np.arange(BINS, dtype=np.uint16) << _SHIFT
 _CENTRES = np.nan_to_num(
-    ((np.arange(BINS, dtype=np.uint16) << _SHIFT) | (1 << _SHIFT - 1)).astype(np.uint16).view(np.float16), nan=0
+    np.where(np.isinf(_FIRSTS.view(np.float16)), _FIRSTS, _FIRSTS | 1 << _SHIFT - 1).view(np.float16)
 ).astype(np.float64)
+"""What overflows counts as the largest float16."""
 SMALLEST_SCALE = 2.0**-14
 """The smallest normal float16. TensorRT refuses a scale that underflows."""
 _CLIP_WEIGHT = 2.0
@@ -30,7 +32,8 @@ class GridChoice(NamedTuple):
 
 def to_bins(values: Array) -> Array:
     """Each value's histogram bin."""
-    return np.clip(values, -65504, 65504).astype(np.float16).view(np.uint16) >> _SHIFT
+    with np.errstate(over="ignore"):
+        return values.astype(np.float16, copy=False).view(np.uint16) >> _SHIFT
 
 
 def choose_grid(histogram: Array, *, symmetric: bool, then: Callable[[Array], Array] = np.asarray) -> GridChoice:

@@ -34,13 +34,25 @@ def baseline(network: Network, images: Callable[[], Iterable[Image]]) -> tuple[l
 class Checker:
     """Measures networks against `given`, the model at its own size. `resized` is that model at the export's size.
 
-    Without `images`, synthetic pictures stand in.
+    `images` are read at the first check, so that they take no memory during calibration.
     """
 
-    def __init__(self, given: Network, resized: Network, images: list[Image]) -> None:
-        self.synthetic = not images
-        self.images = images or synthetic_pictures(given.spec.shape, 2)
-        self._given, self._resized = given, resized
+    def __init__(self, given: Network, resized: Network, images: Iterable[Image]) -> None:
+        self._given, self._resized, self._unread = given, resized, images
+
+    @property
+    def synthetic(self) -> bool:
+        """Whether synthetic pictures stand in, as none were given."""
+        return not self._real
+
+    @cached_property
+    def images(self) -> list[Image]:
+        """The pictures to check on."""
+        return self._real or synthetic_pictures(self._given.spec.shape, 2)
+
+    @cached_property
+    def _real(self) -> list[Image]:
+        return list(self._unread)
 
     @cached_property
     def _baselines(self) -> tuple[list[Detections], list[Detections], float]:
@@ -48,8 +60,9 @@ class Checker:
         original, floor = baseline(self._given, lambda: self.images)
         if len(self.images) > 2 and agreement_with(original, original)[1]:
             logger.warning(
-                "The model detects next to nothing in the calibration pictures. Use pictures of its own classes, or "
-                "INT8 may lose accuracy unseen."
+                "The model detects next to nothing in the %d pictures that files are checked on. Give more pictures "
+                "of its own classes, or INT8 may lose accuracy unseen.",
+                len(self.images),
             )
         if self._resized.spec == self._given.spec:
             return original, original, floor

@@ -129,8 +129,8 @@ def export_model(
         elif samples:
             measured_on = samples.held_out if int8 else samples.held_out + samples.calibration
         files = measured_on.images if isinstance(measured_on, Dataset) else measured_on
-        images = [at_most(read_image(path), check_side) for path in (samples.held_out if samples else files[:_CHECKED])]
-        checker = Checker(given, network, images)
+        checked_on = samples.held_out if samples else files[:_CHECKED]
+        checker = Checker(given, network, (at_most(read_image(path), check_side) for path in checked_on))
         budget = None if max_drop is None else Budget(max_drop, given, network, measured_on, progress, searching=int8)
 
         saver = Saver(names, checker, network if fp16 or int8 else None, on_written)
@@ -146,8 +146,8 @@ def export_model(
             for layout in track(layouts, "Rounding and checking", len(layouts), progress):
                 with saver.attempt():
                     saver.save(*quantising.quantise(network, statistics, samples, layout, budget))
-    if any(layout.needs_engine for layout in layouts):
-        _build_engines(saver, repository, checker.images, progress)
+        if any(layout.needs_engine for layout in layouts):
+            _build_engines(saver, repository, checker.images, progress)
     return saver.finish()
 
 
