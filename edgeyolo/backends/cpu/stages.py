@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from math import inf
 from sys import getswitchinterval
 from time import perf_counter, thread_time
 from typing import Any
@@ -83,9 +84,8 @@ class Runner:
         """None if another thread is busy in Python, so that stage after stage waits its turn for the GIL."""
         shape = tuple(values.shape for values in feeds.values())
         bound: list[_BoundStep] | None = workspace.bound(shape) if workspace else None
-        live, turn_s = dict(feeds), getswitchinterval()
+        live, stalls = dict(feeds), _Stalls()
         kinds: dict[str, Kind] = {}
-        stalls, idle_s = 0, perf_counter() - thread_time()
         for number, step in enumerate(self._steps):
             if bound and number < len(bound):
                 live.update(bound[number].run(feeds))
@@ -94,9 +94,7 @@ class Runner:
                 results = step.run({name: live[name] for name in step.inputs})
                 kinds |= {name: (values.shape, values.dtype) for name, values in results.items()}
                 live = {name: values for name, values in live.items() if name not in last_read} | results
-            before_s, idle_s = idle_s, perf_counter() - thread_time()
-            stalls = stalls + 1 if idle_s - before_s > 0.9 * turn_s else 0
-            if stalls == _MOST_STALLS:
+            if stalls.after_stage() == _MOST_STALLS:
                 return None
         if workspace and not bound and len(self._steps) > 1 and workspace.is_due(shape):
             workspace.keep(shape, self._bind(workspace, kinds))
@@ -108,6 +106,22 @@ class Runner:
         lifetimes = {name: (n, self._last_reader[name]) for n, step in enumerate(steps) for name in step.outputs}
         arrays = workspace.place({name: kinds[name] for name in lifetimes}, lifetimes)
         return [_BoundStep(step, arrays) for step in steps]
+
+
+class _Stalls:
+    """Counts the stages in a row that waited a whole turn for the GIL."""
+
+    def __init__(self) -> None:
+        self._turn_s, self._ended_s, self._count = 0.9 * getswitchinterval(), perf_counter(), 0
+        self._idle_s = inf
+
+    def after_stage(self) -> int:
+        began_s, self._ended_s = self._ended_s, perf_counter()
+        # Asked for a thread's time, Linux may give its core to another while it holds the GIL. So ask only if in doubt.
+        is_slow = self._ended_s - began_s > self._turn_s
+        before_s, self._idle_s = self._idle_s, self._ended_s - thread_time() if is_slow else inf
+        self._count = self._count + 1 if is_slow and self._idle_s - before_s > self._turn_s else 0
+        return self._count
 
 
 class _Step:
