@@ -100,5 +100,6 @@ class Urgency:
 
         suspected = size - count_nonzero(with_boxes(stranger, stir.boxes[~strong], 0)) > _SUSPECTED * stark
         last_chance = now_s + step_s - self._changed_s > PATIENCE_S + ROUNDING_S
-        due = unnamed.any() and now_s - self._looked_s >= PATIENCE_S - ROUNDING_S
+        # After a calm spell, the network might have named this before it changed enough to count.
+        due = unnamed.any() and now_s - self._looked_s > PATIENCE_S + ROUNDING_S
         return Need.CHANGES if suspected or last_chance or due or self._risk >= _MOST_RISK else Need.NOTHING
