@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, field, fields
 from typing import Any, Protocol
 
 import numpy as np
@@ -172,7 +172,7 @@ class Detections(_Convertible):
         if isinstance(index, int | np.integer):
             index = [index]
         try:
-            return replace(self, **{name: _rows(getattr(self, name), index) for name in _BY_ROW})
+            return type(self)(*[_rows(getattr(self, name), index) for name in _BY_ROW], self.names, self.task)
         except (IndexError, TypeError, ValueError) as error:
             raise RowError(
                 f"That index does not choose among these {len(self)} objects. Give a row's number, a slice, a list of "

@@ -162,6 +162,7 @@ def _decode_what_is_good(stream: VideoStream, damage: _Damage) -> Generator[av.V
 
     # A damaged packet waits for the next. If none comes it is half a frame, which would take good ones with it.
     doubtful: av.Packet[Any] | None = None
+    tick_s = float(stream.time_base or 0)
     try:
         for packet in cast(InputContainer, stream.container).demux(stream):
             if not packet.size:
@@ -169,7 +170,7 @@ def _decode_what_is_good(stream: VideoStream, damage: _Damage) -> Generator[av.V
             if damage.before_key is None and packet.is_keyframe:
                 damage.before_key = damage.packets
             damage.packets += 1
-            damage.last_s = float((packet.duration or 0) * (stream.time_base or 0))
+            damage.last_s = (packet.duration or 0) * tick_s
             if doubtful is not None:
                 yield from decode(doubtful)
             doubtful = packet if packet.is_corrupt else None

@@ -1,6 +1,7 @@
 """Carrying objects from one frame to the next by optical flow."""
 
 from dataclasses import replace
+from functools import lru_cache
 
 import cv2
 import numpy as np
@@ -50,25 +51,35 @@ def follow(before: Image, after: Image, xyxy: Floats32, picture: Shape) -> tuple
 
 def at_edge(xyxy: Floats32, picture: Shape) -> NDArray[np.bool_]:
     """[N, 4] which sides of each box lie at the picture's edge, so that the object may go on beyond it."""
-    shares = xyxy / np.array(picture[::-1] * 2)
-    return np.asarray(np.abs(shares - (0, 0, 1, 1)) < _AT_THE_EDGE)
+    edges, sides = _outline(picture)
+    near: NDArray[np.bool_] = np.abs(xyxy - edges) < _AT_THE_EDGE * sides
+    return near
 
 
 def moved_boxes(xyxy: Floats32, shifts: Floats32, picture: Shape, *, clip: bool) -> Floats32:
     """A side at the picture's edge stays there, as more of its object comes into view."""
-    moved = np.where(at_edge(xyxy, picture), xyxy, xyxy + np.tile(shifts, 2))
-    moved[:, 2:] = np.maximum(moved[:, 2:], moved[:, :2])
-    return np.clip(moved, 0, np.array(picture[::-1] * 2, np.float32)) if clip else moved
+    moved: Floats32 = xyxy + np.concatenate([shifts, shifts], axis=1) * ~at_edge(xyxy, picture)
+    np.maximum(moved[:, 2:], moved[:, :2], out=moved[:, 2:])
+    return np.minimum(np.maximum(moved, 0), _outline(picture)[1]) if clip else moved
 
 
-def moved(found: Detections, shifts: Floats32, picture: Shape, *, clip: bool) -> Detections:
-    """Each object with its shapes, whatever the task, shifted by its row of `shifts`. The arrays are new."""
+def moved(found: Detections, shifts: Floats32, xyxy: Floats32, picture: Shape) -> Detections:
+    """Each object with its shapes, whatever the task, shifted by its row of `shifts`, which took its box to `xyxy`."""
+    if not np.count_nonzero(shifts):
+        return found
     data = {name: values.copy() for name, values in found.data.items()}
     for values in data.values():
         if values.ndim == 3:  # [N, points, x and y and perhaps more]
             values[..., :2] += shifts[:, None]
     cutouts = found.cutouts
-    if cutouts and shifts.any():
+    if cutouts:
         each = zip(cutouts.each, shifts.tolist(), strict=True)
         cutouts = Cutouts(picture, [cutout.moved(x, y, picture) for cutout, (x, y) in each])
-    return replace(found, xyxy=moved_boxes(found.xyxy, shifts, picture, clip=clip), data=data, cutouts=cutouts)
+    return replace(found, xyxy=xyxy, data=data, cutouts=cutouts)
+
+
+@lru_cache(64)
+def _outline(picture: Shape) -> tuple[Floats32, Floats32]:
+    """The picture's own box, and its width and height twice over."""
+    height, width = picture
+    return np.array([0, 0, width, height], np.float32), np.array([width, height] * 2, np.float32)

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any
+from functools import lru_cache
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
 from numpy.typing import NDArray
 
 from edgeyolo.core.images import Image
-from edgeyolo.core.pictures import Picture
+from edgeyolo.core.pictures import Picture, scale_into
 from edgeyolo.core.placement import Placement
 
 CELL = 4
@@ -44,6 +45,8 @@ class Glance:
     """At half the network's scale."""
     cells: Image
     """[rows, columns, 3]: each cell's mean luma and two colour differences."""
+    light: float
+    """1, and down to a half in a dim picture."""
 
     @classmethod
     def of(cls, picture: Picture, placement: Placement) -> Glance:
@@ -51,46 +54,52 @@ class Glance:
         rows, columns = (max(1, round(side / CELL)) for side in placement.size)
         planes = picture.planes() if hasattr(picture, "planes") else None
         if planes:
-            luma = _halved(cv2.resize(planes[0], (CELL * columns, CELL * rows)))
-            colours = [_halved(cv2.resize(plane, luma.shape[::-1])) for plane in planes[1:]]
-            return cls(luma, np.asarray(cv2.merge([_halved(luma), *colours])))
-        size = CELL * rows, CELL * columns
-        scaled = np.empty((*size, 3), np.uint8)
-        Placement(placement.source, size, size, 0, 0, 0).paint(picture, scaled)
-        half = np.asarray(cv2.cvtColor(_halved(scaled), cv2.COLOR_BGR2YCrCb))
-        return cls(np.ascontiguousarray(half[..., 0]), _halved(half))
+            luma = _averaged(planes[0], 2 * rows, 2 * columns)
+            cells = np.asarray(cv2.merge([_averaged(plane, rows, columns) for plane in (luma, *planes[1:])]))
+        else:
+            size = CELL * rows, CELL * columns
+            scaled = np.empty((*size, 3), np.uint8)
+            Placement(placement.source, size, size, 0, 0, 0).paint(picture, scaled)
+            half = np.asarray(cv2.cvtColor(_averaged(scaled, 2 * rows, 2 * columns), cv2.COLOR_BGR2YCrCb))
+            luma, cells = np.ascontiguousarray(half[..., 0]), _averaged(half, rows, columns)
+        return cls(luma, cells, min(max(float(cells[::4, ::4, 0].mean()) / _DIM, 0.5), 1))
 
 
-def changes(cells: Image, reference: Image) -> Mask:
-    """The cells that differ by more than noise would explain."""
-    difference = cv2.subtract(cells, reference, dtype=cv2.CV_32F)
+class Changes(NamedTuple):
+    """Where a frame differs from a reference."""
+
+    changed: Mask
+    """By more than noise would explain."""
+    stark: Mask
+    """By more than a soft shadow would. These are among the changed cells."""
+
+
+def changes(glance: Glance, reference: Image) -> Changes:
+    """A frame's changes from the cells in `reference`."""
+    difference = cv2.subtract(glance.cells, reference, dtype=cv2.CV_32F)
     broad = cv2.blur(difference, (_PATCH, _PATCH))
     # A change of light is in both, and so is not taken for noise.
     noise = _median(np.abs(difference[::4, ::4, 0] - broad[::4, ::4, 0]))
     drift = min(max(_median(broad[::4, ::4, 0]), -_MOST_DRIFT), _MOST_DRIFT)
-    light = _light(cells)
-    step = min(max(_NOISE_MARGIN * noise, light * _LEAST_STEP), _MOST_STEP)
-    calm = cv2.bitwise_and(_within(difference, step, drift), _within(broad, light * _PATCH_STEP, drift))
-    changed = np.asarray(calm == 0).view(np.uint8)
-    # Where all else is perfectly still, the least difference may be an object that fades in.
-    faint = (_within(broad, max(_FAINT_STEP, _NOISE_MARGIN * noise / _PATCH), drift) == 0).view(np.uint8)
-    *_, width, height = cv2.boundingRect(faint)
-    if 0 < width * height < _ONE_PLACE * faint.size and not stark(cells, reference).any():
-        changed |= faint
-    return changed
+    step = min(max(_NOISE_MARGIN * noise, glance.light * _LEAST_STEP), _MOST_STEP)
+    changed = _beyond(difference, step, drift) | _beyond(broad, glance.light * _PATCH_STEP, drift)
+    stark = _beyond(difference, glance.light * _STARK_STEP, 0)
+    if not np.count_nonzero(stark):
+        # Where all else is perfectly still, the least difference may be an object that fades in.
+        faint = _beyond(broad, max(_FAINT_STEP, _NOISE_MARGIN * noise / _PATCH), drift)
+        *_, width, height = cv2.boundingRect(faint)
+        if width * height < _ONE_PLACE * faint.size:
+            changed |= faint
+    return Changes(changed, stark & changed)
 
 
-def stark(cells: Image, reference: Image) -> Mask:
-    """The cells that differ by more than a soft shadow would explain."""
-    step = _STARK_STEP * _light(cells)
-    return np.asarray(cv2.inRange(cv2.absdiff(cells, reference), (0, 0, 0), (step, step, step)) == 0).view(np.uint8)
-
-
-def only_shifted(cells: Image, reference: Image, changed: Mask) -> bool:
+def only_shifted(glance: Glance, reference: Image, changed: Mask) -> bool:
     """Whether each changed cell's levels lie among those around it in the reference, as after a very small move."""
-    around = np.ones((3, 3), np.uint8)
+    left, top, width, height = cv2.boundingRect(changed)
+    part = np.s_[max(top - 1, 0) : top + height + 1, max(left - 1, 0) : left + width + 1]
+    cells, reference, around = glance.cells[part], reference[part], np.ones((3, 3), np.uint8)
     above, below = cv2.subtract(cells, cv2.dilate(reference, around)), cv2.subtract(cv2.erode(reference, around), cells)
-    return cv2.norm(cv2.max(above, below), cv2.NORM_INF, changed) <= _LEAST_STEP * _light(cells)
+    return cv2.norm(cv2.max(above, below), cv2.NORM_INF, changed[part]) <= _LEAST_STEP * glance.light
 
 
 def is_cut(before: Image, after: Image) -> bool:
@@ -100,10 +109,9 @@ def is_cut(before: Image, after: Image) -> bool:
 
 def cell_boxes(xyxy: NDArray[np.float32], picture: tuple[int, ...], grid: tuple[int, ...]) -> NDArray[np.intp]:
     """[N, 4] the first cell that each box touches, and the end of them."""
-    size = np.array(grid[1::-1])
-    corners = xyxy.reshape(-1, 2, 2) * (size / picture[1::-1])
-    first = np.minimum(np.maximum(corners[:, 0], 0), size - 1)
-    end = np.minimum(np.maximum(np.ceil(corners[:, 1]), first + 1), size)
+    gain, size = _cell_scale(picture, grid)
+    first = np.minimum(np.maximum(xyxy[:, :2] * gain, 0), size - 1)
+    end = np.minimum(np.maximum(np.ceil(xyxy[:, 2:] * gain), first + 1), size)
     return np.concatenate([first, end], axis=1).astype(np.intp)
 
 
@@ -127,18 +135,26 @@ def grown(mask: Mask, cells: int) -> Mask:
     return np.asarray(cv2.dilate(mask, np.ones((2 * cells + 1, 2 * cells + 1), np.uint8)))
 
 
-def _light(cells: Image) -> float:
-    return min(max(cv2.mean(cells)[0] / _DIM, 0.5), 1)
+@lru_cache(64)
+def _cell_scale(picture: tuple[int, ...], grid: tuple[int, ...]) -> tuple[NDArray[Any], NDArray[Any]]:
+    """Cells to a pixel, and cells in all, across and down."""
+    size = np.array(grid[1::-1], float)
+    return size / picture[1::-1], size
 
 
 def _median(values: NDArray[Any]) -> float:
     return float(np.partition(values.ravel(), values.size // 2)[values.size // 2])
 
 
-def _within(differences: NDArray[Any], step: float, drift: float) -> NDArray[Any]:
-    """Whether luma differs by no more than `step` beyond what the light may have added, and the colours likewise."""
-    return cv2.inRange(differences, (min(drift, 0) - step, -step, -step), (max(drift, 0) + step, step, step))
+def _beyond(differences: NDArray[Any], step: float, drift: float) -> Mask:
+    """Where luma differs by more than `step` beyond what the light may have added, or a colour by more than `step`."""
+    within = cv2.inRange(differences, (min(drift, 0) - step, -step, -step), (max(drift, 0) + step, step, step))
+    return np.asarray(within == 0).view(np.uint8)
 
 
-def _halved(image: NDArray[Any]) -> Image:
-    return np.asarray(cv2.resize(image, (image.shape[1] // 2, image.shape[0] // 2), interpolation=cv2.INTER_AREA))
+def _averaged(image: Image, rows: int, columns: int) -> Image:
+    """Scaled to twice this size and then halved. One bilinear step would be quicker, but keeps more of the noise."""
+    if image.shape[:2] != (2 * rows, 2 * columns):
+        given, image = image, np.empty((2 * rows, 2 * columns, *image.shape[2:]), np.uint8)
+        scale_into(given, image)
+    return np.asarray(cv2.resize(image, (columns, rows), interpolation=cv2.INTER_AREA))

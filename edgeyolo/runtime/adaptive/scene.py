@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from edgeyolo.core.boxes import Floats
+from edgeyolo.core.detections import Detections
 from edgeyolo.runtime.adaptive import flow
 from edgeyolo.runtime.adaptive.glance import (
     Glance,
@@ -18,7 +19,6 @@ from edgeyolo.runtime.adaptive.glance import (
     count_inside,
     is_cut,
     only_shifted,
-    stark,
     with_boxes,
 )
 from edgeyolo.runtime.adaptive.looks import Look
@@ -50,6 +50,8 @@ class KnownScene:
     """[N, 2] how far each object has been carried since it was seen."""
     _xyxy: flow.Floats32
     """[N, 4] where that has taken its box."""
+    _boxes: Cells
+    """[N, 4] the cells of that box."""
 
     def __init__(self, look: Look, now_s: float, places: Sequence[Place], *, tracked: bool) -> None:
         self.selection, self.clip = look.selection, look.recipe.clip
@@ -64,32 +66,38 @@ class KnownScene:
         self._urgency = Urgency(glance.cells.shape[:2], now_s)
         self._take(look.whole(None))
 
-    def expected(self) -> Objects:
-        """The objects where they are now."""
-        return replace(self._objects, found=flow.moved(self._objects.found, self._shifts, self._shape, clip=self.clip))
+    @property
+    def seen(self) -> Detections:
+        """The objects where the network last saw them."""
+        return self._objects.found
+
+    def carried(self, rows: NDArray[np.intp]) -> Detections:
+        """Those rows of `seen` where they are now, in new arrays."""
+        return flow.moved(self.seen[rows], self._shifts[rows], self._xyxy[rows], self._shape)
 
     def advance(self, look: Look, now_s: float) -> None:
         """Go on to the next frame, and show the network as much of it as it needs."""
         glance = Glance.of(look.picture, look.placement)
         before, step_s = self._luma, now_s - self._latest_s
         self._luma, self._latest_s, self._carried = glance.luma, now_s, self._carried + 1
-        changed = changes(glance.cells, self._reference)
-        if not changed.any():
-            self._take(self._objects)  # Back where they were seen.
+        changed, stark = changes(glance, self._reference)
+        if self._is_calm(glance, changed):
+            if np.count_nonzero(self._shifts):
+                self._take(self._objects)  # Back where they were seen.
             return self._urgency.calm()
 
         doubt = self._carry(before, changed)
-        boxes, found = cell_boxes(self._xyxy, self._shape, changed.shape), self._objects.found
+        boxes, found = self._boxes, self.seen
         named = found.confidence >= np.minimum(self.selection.trusted[found.class_id], NAMED)
         watched = np.ones(len(boxes), bool)
         if self._watched is not None:
             watched = count_inside(self._watched, boxes) > 0
             changed = reaching(changed, self._watched, boxes[named & watched])
-        if not changed.any() or self._only_sways(glance, changed, boxes[found.confidence >= STRONG]):
-            return self._urgency.calm()
+            if self._is_calm(glance, changed):
+                return self._urgency.calm()
 
         moving = count_inside(changed, boxes) > 0
-        bold = changed & stark(glance.cells, self._reference)
+        bold = changed & stark
         stir = Stir(changed, bold, boxes[moving], found.confidence[moving], doubt[moving])
         need = Need.WHOLE if is_cut(before, glance.luma) else self._urgency.weigh(stir, now_s, step_s)
         if (moving & named).any() and (on_trial := self._on_trial() & watched).any():
@@ -99,22 +107,21 @@ class KnownScene:
             whole = need is Need.WHOLE or not look.recipe.backend.any_shape or self._objects[moving].shaky
             stale = None if whole else with_boxes(changed, boxes[moving & named])
             self._renew(look, glance, changed, stale, self._urgency.fresh(bold))
-            sure = self._objects.found.xyxy[self._objects.found.confidence >= STRONG]
-            explained = boxes[found.confidence >= STRONG], cell_boxes(sure, self._shape, changed.shape)
+            explained = boxes[found.confidence >= STRONG], self._boxes[self.seen.confidence >= STRONG]
             self._urgency.looked(changed, np.concatenate(explained), now_s)
             self._carried = 0
         return None
 
     def _carry(self, before: NDArray[np.uint8], changed: Mask) -> Floats:
         """Move the objects that have changed, and put the others back. Gives the doubt that each is in now."""
-        seen, doubt = self._objects.found.xyxy, self._objects.doubt.copy()
-        moving = count_inside(changed, cell_boxes(self._xyxy, self._shape, changed.shape)) > 0
+        seen, doubt = self.seen.xyxy, self._objects.doubt.copy()
+        moving = count_inside(changed, self._boxes) > 0
         self._shifts[~moving] = 0
         if moving.any():
             shifts, support = flow.follow(before, self._luma, self._xyxy[moving], self._shape)
             self._shifts[moving] += shifts
             doubt[moving] = np.where(support < _LEAST_SUPPORT, 1, doubt[moving])
-        self._xyxy = flow.moved_boxes(seen, self._shifts, self._shape, clip=self.clip)
+        self._move_to(flow.moved_boxes(seen, self._shifts, self._shape, clip=self.clip))
         at_edge = flow.at_edge(self._xyxy, self._shape).reshape(-1, 2, 2).any(axis=1)  # [N, x and y]
         passed = at_edge * np.abs(self._shifts) / np.maximum(seen[:, 2:] - seen[:, :2], 1)
         raised: Floats = np.maximum(doubt, np.minimum(passed.max(axis=1) / _PASSING, 1))
@@ -122,7 +129,7 @@ class KnownScene:
 
     def _renew(self, look: Look, glance: Glance, changed: Mask, stale: Mask | None, fresh: Mask) -> None:
         """Show the network the stale cells; or the whole picture, if they are None or do not settle the matter."""
-        expected = self.expected()
+        expected = replace(self._objects, found=flow.moved(self.seen, self._shifts, self._xyxy, self._shape))
         if stale is not None:
             regions = plan_regions(stale, look.placement, look.recipe.backend.spec.stride)
             objects = look.within(regions, changed, expected) if regions else None
@@ -141,17 +148,24 @@ class KnownScene:
         return bool(np.count_nonzero(fresh > theirs) >= _LEAST_CELLS)
 
     def _take(self, objects: Objects) -> None:
-        self._objects, self._xyxy = objects, objects.found.xyxy
-        self._shifts = np.zeros((len(objects.found), 2), np.float32)
+        self._objects, self._shifts = objects, np.zeros((len(objects.found), 2), np.float32)
+        self._move_to(objects.found.xyxy)
 
-    def _only_sways(self, glance: Glance, changed: Mask, strong: Cells) -> bool:
-        """Whether all the change is that of large objects which have hardly moved, such as people who stand."""
+    def _move_to(self, xyxy: flow.Floats32) -> None:
+        self._xyxy, self._boxes = xyxy, cell_boxes(xyxy, self._shape, self._reference.shape)
+
+    def _is_calm(self, glance: Glance, changed: Mask) -> bool:
+        """Whether any change is that of large objects which have hardly moved, such as people who stand."""
+        if not np.count_nonzero(changed):
+            return True
+        strong = self._boxes[self.seen.confidence >= STRONG]
         large = strong[(strong[:, 2:] - strong[:, :2]).min(axis=1) >= _SWAYS_FROM]
-        return not with_boxes(changed, large + HALO, 0).any() and only_shifted(glance.cells, self._reference, changed)
+        elsewhere = np.count_nonzero(with_boxes(changed, large + HALO, 0))
+        return not elsewhere and only_shifted(glance, self._reference, changed)
 
     def _on_trial(self) -> Flags:
         """A tracker believes a weak object at its third frame. Carried that far, one fluke would start a track."""
-        found = self._objects.found
+        found = self.seen
         margin = found.confidence - self.selection.trusted[found.class_id]
         third_frame = self._tracked and self._carried >= 2
         return (margin >= 0) & (margin < _BARELY) & (self._objects.sightings < TRIAL) & third_frame

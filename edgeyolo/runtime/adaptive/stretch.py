@@ -75,10 +75,10 @@ class _Stretch:
             scene = KnownScene(look, frame.time_s, self._places, tracked=asked.weak_from < 1)
         self._scene, self._asked = scene, asked
 
-        found = scene.expected().found
+        found = scene.seen
         rows = np.flatnonzero(found.confidence >= asked.thresholds[found.class_id])
         rows, beyond = rows[: asked.max_det], rows[asked.max_det :]
         capped = bool((found.confidence[beyond] >= asked.trusted[found.class_id[beyond]]).any())
-        result = look.result(found[rows], 1e3 * (perf_counter() - start), capped=capped)
+        result = look.result(scene.carried(rows), 1e3 * (perf_counter() - start), capped=capped)
         recipe.warn_if_capped(result, asked)
         return Detected(frame, result)
