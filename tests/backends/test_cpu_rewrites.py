@@ -222,6 +222,20 @@ def test_stages_in_a_workspace_give_the_same_results_as_shapes_and_pictures_chan
     assert workspace.bound(tuple(values.shape for values in feeds.values()))
 
 
+def test_a_small_input_among_large_ones_runs_whole_unless_its_size_recurs(monkeypatch):
+    _, program, ((large, _), *_) = staged(10, ["silu"])
+    small, large = ({**large, IMAGE: np.tile(large[IMAGE], (1, times, times, 1))} for times in (1, 2))
+    runner, workspace, lookups = stages.Runner(program, 1), Workspace(), []
+    monkeypatch.setattr(stages.stringzilla, "translate", lambda *_, **__: lookups.append(1))
+
+    def in_stages(feeds):
+        lookups.clear()
+        runner.run(feeds, workspace)
+        return bool(lookups)
+
+    assert list(map(in_stages, [small, large, small, small, large])) == [True, True, False, True, True]
+
+
 def test_stages_give_way_to_the_whole_program_while_they_wait_for_the_gil(monkeypatch):
     _, program, ((feeds, expected), *_) = staged(10, ["silu"])
     now, tick, lookups, translate = [0.0], [0.0], [], stages.stringzilla.translate

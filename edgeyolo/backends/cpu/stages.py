@@ -69,7 +69,9 @@ class Runner:
 
     def run(self, feeds: Tensors, workspace: Workspace | None = None) -> dict[str, NDArray[Any]]:
         """The program's outputs, by name. With a workspace, which is one caller's own, a recurring shape is faster."""
-        if self._steps and perf_counter() >= self._paused_until:
+        # Each stage costs the same in Python whatever the size, and that is more than a small input's tables save.
+        is_piece = workspace and workspace.is_odd_piece(max(values.size for values in feeds.values()))
+        if self._steps and not is_piece and perf_counter() >= self._paused_until:
             if results := self._in_stages(feeds, workspace):
                 return results
             self._paused_until = perf_counter() + _PAUSE_S

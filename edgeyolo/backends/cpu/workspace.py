@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 _ALIGNMENT = 64
 _MOST_SHAPES = 16
+_SMALL = 0.5
 _SIGHTINGS = 3
 """Binding costs about what two runs gain, so an input shape is bound once it has come this often."""
 
@@ -32,6 +33,12 @@ class Workspace:
         self._bound: dict[object, Any] = {}
         self._seen: Counter[object] = Counter()
         self._process = os.getpid()
+        self._latest = self._largest = 0
+
+    def is_odd_piece(self, size: int) -> bool:
+        """Note an input's size, and say whether it is a small one among large ones, as a changed region's is."""
+        before, self._latest, self._largest = self._latest, size, max(self._largest, size)
+        return size != before and size < _SMALL * self._largest
 
     def bound(self, shape: object) -> Any:
         """What `keep` was given for this shape, or None."""
