@@ -140,7 +140,10 @@ def against_before(options: argparse.Namespace, work: Path) -> None:
     """Every figure of ours, now and in an earlier checkout. The order of the two changes from round to round."""
     for checkpoint in options.checkpoints:
         sides = [Side(sys.executable, "ours.py", work, checkout) for checkout in (CHECKOUT, options.before)]
-        models = {side: export_ours(side, checkpoint.resolve(), out=f"side{n}") for n, side in enumerate(sides)}
+        models = {}
+        for turn in range(options.exports):
+            for number, side in list(enumerate(sides))[:: -1 if turn % 2 else 1]:
+                models[side] = export_ours(side, checkpoint.resolve(), out=f"side{number}")
         for side in sides:
             for model in models[side].values():  # Fills the cache.
                 side.call("video", video=options.video, **model)
@@ -205,6 +208,7 @@ def main() -> None:
     other_side.add_argument("--peer")
     other_side.add_argument("--before", type=lambda text: Path(text).resolve())
     parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--exports", type=int, default=3, help="how often each side exports, with --before")
     parser.add_argument("--no-map", action="store_true")
     parser.add_argument("--work", type=Path, help="keep the peer's exports here for the next run")
     options = parser.parse_args()
