@@ -172,7 +172,8 @@ class Detections(_Convertible):
         if isinstance(index, int | np.integer):
             index = [index]
         try:
-            return type(self)(*[_rows(getattr(self, name), index) for name in _BY_ROW], self.names, self.task)
+            chosen = {name: _rows(getattr(self, name), index) for name in _BY_ROW}
+            return type(self)(**chosen, names=self.names, task=self.task)
         except (IndexError, TypeError, ValueError) as error:
             raise RowError(
                 f"That index does not choose among these {len(self)} objects. Give a row's number, a slice, a list of "

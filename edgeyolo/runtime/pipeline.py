@@ -11,7 +11,6 @@ from time import monotonic
 
 from edgeyolo.core.patience import waiting
 from edgeyolo.core.progress import Progress, silent
-from edgeyolo.core.spec import Shape
 from edgeyolo.errors import EdgeYoloError
 from edgeyolo.runtime.chains import run_chains
 from edgeyolo.runtime.worker import Result, Worker, Workforce
@@ -80,10 +79,12 @@ def _in_order(
     admit: Admit,
     chain: Chain | None,
 ) -> Generator[Detected, None, None]:
+    prepare = _preparer(detector, progress, stop)
+
     def prepared(inbox: Inbox) -> Generator[Frame, None, None]:
         # On the caller's thread, which is where Ctrl-C arrives.
         for frame in filter(None, map(admit, iter(inbox.take, None))):
-            detector.prepare(_size(frame), progress, stop)
+            prepare(frame)
             yield frame
 
     def stoppable(step: Infer, worker: Worker, frame: Frame) -> Detected:
@@ -118,7 +119,7 @@ def _newest(
     detector: Workforce, sources: Sequence[Source], infer: Infer, progress: Progress, admit: Admit
 ) -> Generator[Detected | None, None, None]:
     ended = threading.Event()
-    inbox = Inbox(sources)
+    inbox, prepare = Inbox(sources), _preparer(detector, progress, ended)
     # A source has one frame in flight, so lanes side by side pay only where there is a source for each.
     # No source is tied to a lane: whichever is free takes the next frame.
     workers = detector.workers(len(inbox))
@@ -129,7 +130,7 @@ def _newest(
             with waiting(ended, endless=True):
                 while taken := inbox.take(hold=True):
                     if frame := admit(taken):
-                        detector.prepare(_size(frame), progress, ended)
+                        prepare(frame)
                         results.put(infer(worker, frame))
                     else:
                         inbox.release(taken)
@@ -164,5 +165,7 @@ def _newest(
                 thread.join()
 
 
-def _size(frame: Frame) -> Shape:
-    return frame.picture.shape[0], frame.picture.shape[1]
+def _preparer(detector: Workforce, progress: Progress, stop: threading.Event) -> Callable[[Frame], None]:
+    """Prepares the detector for a frame, unless it has been for one of that size, in the same tiles."""
+    prepare = lru_cache(64)(lambda size, _tile: detector.prepare(size, progress, stop))
+    return lambda frame: prepare(frame.picture.shape[:2], detector.selection.tile)

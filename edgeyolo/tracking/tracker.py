@@ -66,6 +66,8 @@ class Tracker:
         if not follows:
             self._tracks = Tracks()
         self._forget(before)
+        if not len(self._tracks) and not found.trusted.any():  # As in most frames of most cameras.
+            return self._with_ids(detections, found.rows[:0], found.rows[:0])
 
         tracks, now, step = self._tracks, self._clock.now, self._clock.step
         unseen_s = before - tracks.seen_s
@@ -80,8 +82,10 @@ class Tracker:
 
         order = picks.argsort()
         order = order[tracks.id[seen[order]] > 0]
-        seen, rows = seen[order], found.rows[picks[order]]
-        return replace(detections[rows], tracker_id=tracks.id[seen], class_id=tracks.class_id[seen])
+        return self._with_ids(detections, found.rows[picks[order]], seen[order])
+
+    def _with_ids(self, detections: Detections, rows: Indices, tracks: Indices) -> Detections:
+        return replace(detections[rows], tracker_id=self._tracks.id[tracks], class_id=self._tracks.class_id[tracks])
 
     def _candidates(self, detections: Detections) -> Contenders:
         xyxy = detections.xyxy

@@ -75,9 +75,9 @@ def test_a_painted_box_maps_back_to_where_it_was(height, width, placement):
     assert np.abs(back[0] - box).max() <= 0.51 * max(1, height / 384, width / 640) + 0.1
 
 
-@given(st.integers(1, 6), st.integers(1, 40), st.integers(1, 200), st.integers(1, 200))
+@given(st.integers(1, 7), st.integers(1, 40), st.none() | st.integers(1, 200), st.integers(1, 200))
 def test_scaling_equals_opencvs_bilinear(ratio, rows, before, after):
-    image = np.random.default_rng(0).integers(0, 256, (ratio * rows, before, 3), np.uint8)
+    image = np.random.default_rng(0).integers(0, 256, (ratio * rows, before or ratio * after, 3), np.uint8)
     window = np.empty((rows, after + 5, 3), np.uint8)[:, 5:]
     scale_into(image, window)
     assert np.array_equal(window, cv2.resize(image, (after, rows)))

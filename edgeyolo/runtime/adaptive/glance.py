@@ -55,14 +55,14 @@ class Glance:
         planes = picture.planes() if hasattr(picture, "planes") else None
         if planes:
             luma = _averaged(planes[0], 2 * rows, 2 * columns)
-            cells = np.asarray(cv2.merge([_averaged(plane, rows, columns) for plane in (luma, *planes[1:])]))
+            cells = np.asarray(cv2.merge([_averaged(plane, rows, columns) for plane in (luma, *planes[1:])]), np.uint8)
         else:
             size = CELL * rows, CELL * columns
             scaled = np.empty((*size, 3), np.uint8)
             Placement(placement.source, size, size, 0, 0, 0).paint(picture, scaled)
-            half = np.asarray(cv2.cvtColor(_averaged(scaled, 2 * rows, 2 * columns), cv2.COLOR_BGR2YCrCb))
+            half = np.asarray(cv2.cvtColor(_averaged(scaled, 2 * rows, 2 * columns), cv2.COLOR_BGR2YCrCb), np.uint8)
             luma, cells = np.ascontiguousarray(half[..., 0]), _averaged(half, rows, columns)
-        return cls(luma, cells, min(max(float(cells[::4, ::4, 0].mean()) / _DIM, 0.5), 1))
+        return cls(luma, cells, min(max(cv2.mean(cells)[0] / _DIM, 0.5), 1))
 
 
 class Changes(NamedTuple):
