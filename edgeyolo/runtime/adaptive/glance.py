@@ -29,6 +29,10 @@ _FAINT_STEP, _ONE_PLACE = 1.0, 0.15
 """The same, where all that differs lies within this share of the picture. Compression and light differ all over."""
 _STARK_STEP = 24
 """A soft shadow takes fewer levels than this."""
+_WAKE = 8
+"""Within so many cells of a stark change, compression leaves faint ones."""
+_SWAY = 0.25
+"""The share of an object's contrast that a small move may leave unexplained. A faint object that goes leaves more."""
 _MOST_DRIFT = 3.0
 """Up to so many levels that the whole picture has gained or lost are no change."""
 _DIM = 64
@@ -71,7 +75,7 @@ class Changes(NamedTuple):
     changed: Mask
     """By more than noise would explain."""
     stark: Mask
-    """By more than a soft shadow would. These are among the changed cells."""
+    """By more than a soft shadow would."""
 
 
 def changes(glance: Glance, reference: Image) -> Changes:
@@ -84,13 +88,14 @@ def changes(glance: Glance, reference: Image) -> Changes:
     step = min(max(_NOISE_MARGIN * noise, glance.light * _LEAST_STEP), _MOST_STEP)
     changed = _beyond(difference, step, drift) | _beyond(broad, glance.light * _PATCH_STEP, drift)
     stark = _beyond(difference, glance.light * _STARK_STEP, 0)
-    if not np.count_nonzero(stark):
-        # Where all else is perfectly still, the least difference may be an object that fades in.
-        faint = _beyond(broad, max(_FAINT_STEP, _NOISE_MARGIN * noise / _PATCH), drift)
-        *_, width, height = cv2.boundingRect(faint)
-        if width * height < _ONE_PLACE * faint.size:
-            changed |= faint
-    return Changes(changed, stark & changed)
+    # Where all else is perfectly still, but for what plainly moves, the least difference may be an object fading in.
+    faint = _beyond(broad, max(_FAINT_STEP, _NOISE_MARGIN * noise / _PATCH), drift)
+    if np.count_nonzero(stark):
+        faint = (faint > grown(stark, _WAKE)).view(np.uint8)
+    *_, width, height = cv2.boundingRect(faint)
+    if width * height < _ONE_PLACE * faint.size:
+        changed |= faint
+    return Changes(changed, stark)
 
 
 def only_shifted(glance: Glance, reference: Image, changed: Mask) -> bool:
@@ -99,7 +104,16 @@ def only_shifted(glance: Glance, reference: Image, changed: Mask) -> bool:
     part = np.s_[max(top - 1, 0) : top + height + 1, max(left - 1, 0) : left + width + 1]
     cells, reference, around = glance.cells[part], reference[part], np.ones((3, 3), np.uint8)
     above, below = cv2.subtract(cells, cv2.dilate(reference, around)), cv2.subtract(cv2.erode(reference, around), cells)
-    return cv2.norm(cv2.max(above, below), cv2.NORM_INF, changed[part]) <= _LEAST_STEP * glance.light
+    leeway = min(_LEAST_STEP * glance.light, _SWAY * float(np.max(cv2.meanStdDev(reference)[1])))
+    return cv2.norm(cv2.max(above, below), cv2.NORM_INF, changed[part]) <= leeway
+
+
+def heaviest_patch(glance: Glance, reference: Image, changed: Mask) -> float:
+    """The most change in one place, in stark cells. Many faint ones weigh as much as a few of those."""
+    cells = changed.nonzero()
+    steps = np.abs(glance.cells[cells] - reference[cells].astype(np.float32)).max(axis=1)
+    patches = np.asarray(cv2.connectedComponents(grown(changed, 1))[1], np.intp)[cells]
+    return float(np.bincount(patches, np.minimum(steps / (_STARK_STEP * glance.light), 1) ** 2).max(initial=0))
 
 
 def is_cut(before: Image, after: Image) -> bool:

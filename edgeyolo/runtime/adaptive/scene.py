@@ -17,6 +17,7 @@ from edgeyolo.runtime.adaptive.glance import (
     cell_boxes,
     changes,
     count_inside,
+    heaviest_patch,
     is_cut,
     only_shifted,
     with_boxes,
@@ -34,7 +35,7 @@ _PASSING = 0.2
 _SWAYS_FROM = 12
 """An object whose sides have so many cells is still the same to the network when it has moved by one."""
 _LEAST_CELLS = 4
-"""The smallest objects that a network finds change so many cells."""
+"""The smallest objects that a network finds change so many cells starkly."""
 _BARELY = 0.2
 """A score that is less than this over `conf` does not start a track at once."""
 
@@ -97,8 +98,7 @@ class KnownScene:
                 return self._urgency.calm()
 
         moving = count_inside(changed, boxes) > 0
-        bold = changed & stark
-        stir = Stir(changed, bold, boxes[moving], found.confidence[moving], doubt[moving])
+        stir = Stir(changed, changed & stark, boxes[moving], found.confidence[moving], doubt[moving])
         need = Need.WHOLE if is_cut(before, glance.luma) else self._urgency.weigh(stir, now_s, step_s)
         if (moving & named).any() and (on_trial := self._on_trial() & watched).any():
             need, changed = max(need, Need.CHANGES), with_boxes(changed, boxes[on_trial])
@@ -106,7 +106,7 @@ class KnownScene:
         if need:
             whole = need is Need.WHOLE or not look.recipe.backend.any_shape or self._objects[moving].shaky
             stale = None if whole else with_boxes(changed, boxes[moving & named])
-            self._renew(look, glance, changed, stale, self._urgency.fresh(bold))
+            self._renew(look, glance, changed, stale)
             explained = boxes[found.confidence >= STRONG], self._boxes[self.seen.confidence >= STRONG]
             self._urgency.looked(changed, np.concatenate(explained), now_s)
             self._carried = 0
@@ -127,25 +127,26 @@ class KnownScene:
         raised: Floats = np.maximum(doubt, np.minimum(passed.max(axis=1) / _PASSING, 1))
         return raised
 
-    def _renew(self, look: Look, glance: Glance, changed: Mask, stale: Mask | None, fresh: Mask) -> None:
+    def _renew(self, look: Look, glance: Glance, changed: Mask, stale: Mask | None) -> None:
         """Show the network the stale cells; or the whole picture, if they are None or do not settle the matter."""
         expected = replace(self._objects, found=flow.moved(self.seen, self._shifts, self._xyxy, self._shape))
         if stale is not None:
             regions = plan_regions(stale, look.placement, look.recipe.backend.spec.stride)
             objects = look.within(regions, changed, expected) if regions else None
-            if objects and not self._unexplained(fresh, changed, expected, objects):
+            if objects and not self._unexplained(glance, changed, expected, objects):
                 np.copyto(self._reference, glance.cells, where=stale[..., None] > 0)
                 return self._take(objects)
         self._reference = glance.cells.copy()
         return self._take(look.whole(expected))
 
-    def _unexplained(self, fresh: Mask, changed: Mask, *known: Objects) -> bool:
-        """Whether something has come, apart from all objects. A small one may be named only in the whole picture."""
+    def _unexplained(self, glance: Glance, changed: Mask, *known: Objects) -> bool:
+        """Whether something has come, apart from all objects. If small or dim, it may be named only in the whole."""
+        fresh = self._urgency.fresh(changed)
         if not fresh.any():
             return False
         named = np.concatenate([each.found.xyxy[each.found.confidence >= NAMED] for each in known])
         theirs = reaching(changed, np.zeros_like(changed), cell_boxes(named, self._shape, changed.shape))
-        return bool(np.count_nonzero(fresh > theirs) >= _LEAST_CELLS)
+        return heaviest_patch(glance, self._reference, (fresh > theirs).view(np.uint8)) >= _LEAST_CELLS
 
     def _take(self, objects: Objects) -> None:
         self._objects, self._shifts = objects, np.zeros((len(objects.found), 2), np.float32)
