@@ -57,7 +57,11 @@ class Look:
             real = found.confidence >= np.where(share >= _STIRRED, NAMED, STRONG)
             if _any_unknown(found[news & cut & real], old):
                 return None
-            outdated |= (stirred & ~cut_off(old.xyxy, region, self.placement)) | same[news & ~cut].any(axis=0)
+            replaced = (stirred & ~cut_off(old.xyxy, region, self.placement)) | same[news & ~cut].any(axis=0)
+            # A weak newcomer that is alone in its region is shaky, however sure the other regions are.
+            if not replaced.any() and NAMED <= found.confidence[news & ~cut].max(initial=0) < STRONG:
+                return None
+            outdated |= replaced
             parts.append(found[news & ~cut])
         found = joined(parts)
         renewed = expected[outdated].succeeded_by(found, self._reported(found))

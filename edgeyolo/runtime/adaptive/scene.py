@@ -104,7 +104,8 @@ class KnownScene:
             need, changed = max(need, Need.CHANGES), with_boxes(changed, boxes[on_trial])
             moving = count_inside(changed, boxes) > 0
         if need:
-            whole = need is Need.WHOLE or not look.recipe.backend.any_shape or self._objects[moving].shaky
+            whole = need is Need.WHOLE or not look.recipe.backend.any_shape
+            whole = whole or self._objects[moving].shaky or self._has_stranger(glance, changed)
             stale = None if whole else with_boxes(changed, boxes[moving & named])
             self._renew(look, glance, changed, stale)
             explained = boxes[found.confidence >= STRONG], self._boxes[self.seen.confidence >= STRONG]
@@ -133,19 +134,18 @@ class KnownScene:
         if stale is not None:
             regions = plan_regions(stale, look.placement, look.recipe.backend.spec.stride)
             objects = look.within(regions, changed, expected) if regions else None
-            if objects and not self._unexplained(glance, changed, expected, objects):
+            if objects:
                 np.copyto(self._reference, glance.cells, where=stale[..., None] > 0)
                 return self._take(objects)
         self._reference = glance.cells.copy()
         return self._take(look.whole(expected))
 
-    def _unexplained(self, glance: Glance, changed: Mask, *known: Objects) -> bool:
-        """Whether something has come, apart from all objects. If small or dim, it may be named only in the whole."""
+    def _has_stranger(self, glance: Glance, changed: Mask) -> bool:
+        """Whether something has come, apart from all objects. If it is small or dim, a region may not name it."""
         fresh = self._urgency.fresh(changed)
         if not fresh.any():
             return False
-        named = np.concatenate([each.found.xyxy[each.found.confidence >= NAMED] for each in known])
-        theirs = reaching(changed, np.zeros_like(changed), cell_boxes(named, self._shape, changed.shape))
+        theirs = reaching(changed, np.zeros_like(changed), self._boxes[self.seen.confidence >= NAMED])
         return heaviest_patch(glance, self._reference, (fresh > theirs).view(np.uint8)) >= _LEAST_CELLS
 
     def _take(self, objects: Objects) -> None:

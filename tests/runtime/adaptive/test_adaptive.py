@@ -72,21 +72,63 @@ def test_a_brief_newcomer_is_seen_at_once_where_another_object_has_been(detector
     assert {n for n, result in enumerate(results) if holds(result.found, 250, 150)} >= there
 
 
-def test_a_small_newcomer_that_is_named_only_in_the_whole_picture_is_found(detector, monkeypatch):
+def in_regions(monkeypatch, change):
+    """Have every look at a region give `change(found)`, as a real network's may for want of context."""
     detect = Canvas.detect
 
     def without_context(*arguments):
         result = detect(*arguments)
-        return replace(result, found=result.found[:0])
+        return replace(result, found=change(result.found))
 
     monkeypatch.setattr(Canvas, "detect", without_context)
+
+
+def test_a_small_newcomer_that_is_named_only_in_the_whole_picture_is_found(detector, monkeypatch):
+    in_regions(monkeypatch, lambda found: found[:0])
     empty, full = picture([]), picture([])
     full[96:120, 96:120] = RED
     monkeypatch.setattr("edgeyolo.runtime.adaptive.urgency._LARGE", 0.1)  # The toy's squares are large for its picture.
     results = adapt(detector, [empty] * 3 + [full] * 5)
     assert [len(result.found) for result in results] == [0] * 3 + [len(detector(full))] * 5
     assert len(results[-1].found)
-    assert 1 < results[3].work < 1.5
+    assert results[3].work == 1
+
+
+@pytest.mark.parametrize(("side", "whole"), [(40, True), (12, False)])
+def test_a_dim_patch_is_looked_at_in_the_whole_picture_unless_it_is_a_speck(detector, side, whole):
+    still, spotted = picture([]), picture([])
+    spotted[100 : 100 + side, 100 : 100 + side] += 8
+    looked = adapt(detector, [still] * 9 + [spotted])[-1].work
+    assert looked == 1 if whole else 0 < looked < 1
+
+
+def test_a_dim_object_that_goes_is_not_taken_for_one_that_sways(detector, monkeypatch):
+    empty = np.full((*SHAPE, 3), 16, np.uint8)
+    full = cv2.rectangle(empty.copy(), (100, 100), (163, 163), (19, 19, 19), cv2.FILLED)
+    worker, dim = detector.workers(1)[0], Detections([[100, 100, 164, 164]], [0.8], [0])
+    [result] = worker.several(empty, [detector.selection])
+    monkeypatch.setattr(worker, "several", lambda image, *_: [replace(result, found=dim[: int(image.max() > 16)])])
+    assert [len(result.found) for result in adapt(detector, [full] * 9 + [empty] * 3)] == [1] * 9 + [0] * 3
+
+
+def test_the_faintest_change_gets_a_look_while_an_object_moves_elsewhere(detector, monkeypatch):
+    detect, regions = Canvas.detect, []
+    monkeypatch.setattr(Canvas, "detect", lambda *arguments: regions.append(arguments[2]) or detect(*arguments))
+    pictures = [picture([(20 + 2 * n, 20, RED)]) for n in range(18)]
+    for image in pictures[9:]:
+        image[170:200, 320:350] += 2
+    adapt(detector, pictures)
+    assert any(region.left < 320 and region.right > 350 for region in regions)
+
+
+def test_a_weak_newcomer_in_its_own_region_is_judged_in_the_whole_picture(detector, monkeypatch):
+    in_regions(monkeypatch, lambda found: replace(found, confidence=np.where(found.class_id, 0.3, found.confidence)))
+    monkeypatch.setattr("edgeyolo.runtime.adaptive.scene._LEAST_CELLS", 1000)  # As if it had faded in.
+    monkeypatch.setattr("edgeyolo.runtime.adaptive.urgency._LARGE", 0.1)
+    pictures = [picture([(20 + 2 * n, 20, RED), *[(330, 180, GREEN)] * (n >= 9)]) for n in range(18)]
+    scores = [result.found.confidence[result.found.class_id == 1] for result in adapt(detector, pictures)]
+    assert len(scores[-1])
+    assert np.concatenate(scores).min() > 0.5
 
 
 def noisy(image, n):
