@@ -20,6 +20,8 @@ import sys
 import time
 from collections import Counter
 from contextlib import ExitStack, closing, suppress
+from functools import partial
+from itertools import product
 from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
@@ -104,8 +106,8 @@ def peer_export(options, name):
     return next(folder.glob("*_openvino_model"))
 
 
-def peer_rates(options, videos):
-    """By set-up, each video's frames a second."""
+def peer_timers(options):
+    """By set-up, a function that gives a video's frames a second."""
     default, tuned = (peer_export(options, name) for name in ("OpenVINO INT8", "OpenVINO INT8 384x640"))
     setups = {
         "Default": {"model": default, "imgsz": 640},
@@ -113,23 +115,28 @@ def peer_rates(options, videos):
     }
     setups[f"The same, vid_stride={options.stride}"] = setups["384x640, ByteTrack"] | {"vid_stride": options.stride}
     (folder := options.work / "tracking").mkdir(exist_ok=True)
-    side, job = Side(options.peer, "theirs_tracking.py", folder), {"videos": videos, "frames": options.peer_frames}
-    return {name: side.call("track", **job, **setup)["fps"] for name, setup in setups.items()}
+    side = Side(options.peer, "theirs_tracking.py", folder)
+
+    def rate(setup, video):
+        return side.call("track", video=video, frames=options.peer_frames, **setup)["fps"]
+
+    return {name: partial(rate, setup) for name, setup in setups.items()}
 
 
 def speed(options, videos, busy):
-    paths = list(videos.values())
-    rivals = {"Ours, every frame": [our_rate(options.model, video) for video in paths]}
-    if options.peer:
-        rivals |= peer_rates(options, paths)
-    rounds = [[our_rate(options.model, video, "--adaptive") for _ in range(options.rounds)] for video in paths]
-    leads = {name: np.divide(list(map(median, rounds)), rates) for name, rates in rivals.items()}
-    rows = [
-        [name, spread(rounds[row]), *(f"{rivals[rival][row]:.1f} ({leads[rival][row]:.2f}x)" for rival in rivals)]
-        for row, name in enumerate(videos)
-    ]
-    if ordinary := [row for row, name in enumerate(videos) if name not in busy]:
-        rows.append(["Median, busy videos apart", "", *(f"{median(lead[ordinary]):.2f}x" for lead in leads.values())])
+    """A machine's speed drifts, so each rival's run is followed at once by an adaptive one."""
+    rivals = {"Ours, every frame": partial(our_rate, options.model)} | (peer_timers(options) if options.peer else {})
+    rows, leads = [], {}
+    for name, video in videos.items():
+        adaptive, rates = [], {rival: [] for rival in rivals}
+        for _, (rival, timer) in product(range(options.rounds), rivals.items()):
+            rates[rival].append(timer(video))
+            adaptive.append(our_rate(options.model, video, "--adaptive"))
+        leads[name] = [median(adaptive) / median(each) for each in rates.values()]
+        cells = (f"{spread(each)}, {lead:.2f}x" for each, lead in zip(rates.values(), leads[name], strict=True))
+        rows.append([name, spread(adaptive), *cells])
+    if ordinary := [leads[name] for name in videos if name not in busy]:
+        rows.append(["Median, busy videos apart", "", *(f"{lead:.2f}x" for lead in np.median(ordinary, axis=0))])
     table(["Frames a second", "Adaptive", *rivals], rows)
 
 
@@ -205,7 +212,7 @@ def main():
         parser.add_argument(name, type=absolute)
     parser.add_argument("--peer")
     parser.add_argument("--only", default="", help="the videos whose names match this pattern")
-    parser.add_argument("--rounds", type=int, default=3, help="of the adaptive runs, which are short")
+    parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--peer-frames", type=int, help="time the peer on only so many frames of each video")
     parser.add_argument("--stride", type=int, default=3)
     parser.add_argument("--most-cameras", type=int, default=31)
