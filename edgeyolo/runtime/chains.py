@@ -21,6 +21,8 @@ _CHAIN_BYTES = 90e6
 _SHORTEST_CHAIN, _MOST_LONG_CHAINS = 6, 5
 _CHAINS_A_LANE = 3
 """Short chains differ in cost, so several wait for each lane."""
+_AT_ONCE = 8
+"""While many frames wait, the caller sleeps until so many more have their results."""
 
 
 @dataclass(frozen=True)
@@ -95,6 +97,7 @@ def run_chains(workers: Sequence[Worker], items: Iterable[tuple[Step[R], Frame]]
                 or chains > _CHAINS_A_LANE * len(workers)
                 or (held > most_bytes and len(pending) > len(workers))
             ):
+                _wait_for_a_few(pending)
                 job = pending.popleft()
                 chains -= not pending or pending[0].step is not job.step
                 held -= _bytes(job.frame)
@@ -108,6 +111,13 @@ def run_chains(workers: Sequence[Worker], items: Iterable[tuple[Step[R], Frame]]
     finally:
         if os.getpid() == pid:  # A forked child has none of the threads.
             lanes.close()
+
+
+def _wait_for_a_few(pending: deque[_Job]) -> None:
+    """A caller that wakes for each result takes a core, its caches and the GIL from a lane each time."""
+    first = pending[0]
+    if len(pending) > 2 * _AT_ONCE and not first.result.done() and pending[_AT_ONCE].step is first.step:
+        pending[_AT_ONCE].result.exception()
 
 
 def longest_chain(frame: Frame) -> int:

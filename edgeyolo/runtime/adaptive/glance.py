@@ -167,8 +167,15 @@ def _beyond(differences: NDArray[Any], step: float, drift: float) -> Mask:
 
 
 def _averaged(image: Image, rows: int, columns: int) -> Image:
-    """Scaled to twice this size and then halved. One bilinear step would be quicker, but keeps more of the noise."""
-    if image.shape[:2] != (2 * rows, 2 * columns):
-        given, image = image, np.empty((2 * rows, 2 * columns, *image.shape[2:]), np.uint8)
-        scale_into(given, image)
-    return np.asarray(cv2.resize(image, (columns, rows), interpolation=cv2.INTER_AREA))
+    """Halved and scaled, in the quicker order. One bilinear step would pass over pixels, and keep more of the noise."""
+    height, width = image.shape[:2]
+    if 2 * rows <= height < 4 * rows and 2 * columns <= width < 4 * columns:
+        image = _halved(image[: height - height % 2, : width - width % 2])
+        return image if image.shape[:2] == (rows, columns) else np.asarray(cv2.resize(image, (columns, rows)))
+    twice = np.empty((2 * rows, 2 * columns, *image.shape[2:]), np.uint8)
+    scale_into(image, twice)
+    return _halved(twice)
+
+
+def _halved(image: Image) -> Image:
+    return np.asarray(cv2.resize(image, (image.shape[1] // 2, len(image) // 2), interpolation=cv2.INTER_AREA))
