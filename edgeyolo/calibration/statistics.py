@@ -36,6 +36,8 @@ _UNSEEN = 1e-12
 pictures hold none. Other pictures will need it, so its range must still cover its values."""
 _BLOCK = 300
 """Inputs are correlated in blocks of at most this many, so that memory grows with the weights, not their square."""
+_WIDENED = np.arange(2**16, dtype=np.uint16).view(np.float16).astype(np.float32).clip(-65504, 65504)
+"""Each float16 by its bits, as a finite float32. Looking it up is several times as fast as numpy's conversion."""
 
 
 class Moments:
@@ -51,7 +53,7 @@ class Moments:
         self._waiting: list[Array] = []
 
     def add(self, patches: Array) -> None:
-        """Take in [channels * taps, N] patches."""
+        """Take in [channels * taps, N] patches, as float16."""
         self._waiting.append(patches.reshape(*self._sum.shape, -1))
         self.count += patches.shape[-1]
         if sum(waiting.shape[2] for waiting in self._waiting) >= 200:
@@ -66,7 +68,8 @@ class Moments:
 
     def _flush(self) -> None:
         if self._waiting:
-            patches, self._waiting = np.concatenate(self._waiting, 2, dtype=np.float32).clip(-65504, 65504), []
+            halves, self._waiting = np.concatenate(self._waiting, 2, dtype=np.float16), []
+            patches = _WIDENED.take(halves.view(np.uint16))
             if self._origin is None:  # Sums of squares about a rough mean keep their precision in float32.
                 self._origin = patches.mean(2, keepdims=True)
             patches -= self._origin
