@@ -5,7 +5,8 @@
 PYTHON has ultralytics, onnx, onnxslim, onnxruntime, openvino and nncf as pip installs them. Each measurement is a new
 process. Both tools calibrate on the train split of data.yaml, and edgeyolo's metric scores both on its val split.
 
-With `--before CHECKOUT` in place of `--peer`, the other side is an earlier edgeyolo, through its own `sides/`.
+With `--before CHECKOUT` in place of `--peer`, the other side is an earlier edgeyolo, through its own `sides/`. On a
+shared machine, it takes some 25 rounds to tell a few percent from noise.
 """
 
 import argparse
@@ -20,6 +21,7 @@ from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
 
+import numpy as np
 import yaml
 
 import edgeyolo
@@ -127,6 +129,14 @@ def spread(values: list[float]) -> str:
     return figure(median(values)) + (f" ({figure(min(values))} to {figure(max(values))})" if len(values) > 1 else "")
 
 
+def worse_by(costs: list[float], others: list[float]) -> str:
+    """The median of each round's own ratio, as a machine's speed drifts between rounds, with a 95% interval."""
+    excess = np.divide(costs, others) - 1
+    resampled = np.random.default_rng(0).choice(excess, (2000, len(excess)))
+    low, high = np.percentile(np.median(resampled, axis=1), [2.5, 97.5])
+    return f"{np.median(excess):+.1%} ({low:+.1%} to {high:+.1%})"
+
+
 def export_ours(ours: Side, checkpoint: object, **options: object) -> dict[str, dict]:
     """Our set-ups, by name."""
     int8 = ours.export("INT8", model=checkpoint, int8=True, calib="data.yaml", target="cpu", **options)
@@ -158,8 +168,8 @@ def against_before(options: argparse.Namespace, work: Path) -> None:
         shown = {row[:2] for row in ROWS} | {key for key in sides[0].figures if key[0].startswith("NMS")}
         for measure, name in sorted(shown):
             now, before = (side.figures[measure, name] for side in sides)
-            worse = (median(now) / median(before)) ** (-1 if measure == "frames a second" else 1) - 1
-            print(f"| {measure} | {name} | {spread(now)} | {spread(before)} | {worse:+.1%} |", flush=True)
+            worse = worse_by(before, now) if measure == "frames a second" else worse_by(now, before)
+            print(f"| {measure} | {name} | {spread(now)} | {spread(before)} | {worse} |", flush=True)
 
 
 def contest(checkpoint: Path, options: argparse.Namespace, work: Path) -> None:
