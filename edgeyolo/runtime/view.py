@@ -52,10 +52,6 @@ class ViewConfig:
                 raise UsageError(
                     f"A {name} of {value!r} is out of range. Give {_SLOWEST_RATE} frames a second or more."
                 )
-        if self.track not in (True, False):
-            raise UsageError(f"track={self.track!r} is neither True nor False. The tracker has nothing to choose.")
-        if self.adaptive not in (True, False):
-            raise UsageError(f"adaptive={self.adaptive!r} is neither True nor False. It has nothing to tune.")
         Counter(self.places, anchor=self.anchor)  # Refuses a repeated name, or an unknown anchor.
 
     @property
