@@ -36,8 +36,8 @@ _UNSEEN = 1e-12
 pictures hold none. Other pictures will need it, so its range must still cover its values."""
 _BLOCK = 300
 """Inputs are correlated in blocks of at most this many, so that memory grows with the weights, not their square."""
-_WIDENED = np.arange(2**16, dtype=np.uint16).view(np.float16).astype(np.float32).clip(-65504, 65504)
-"""Each float16 by its bits, as a finite float32. Looking it up is several times as fast as numpy's conversion."""
+_WIDENED = np.nan_to_num(np.arange(2**16, dtype=np.uint16).view(np.float16), nan=np.nan).astype(np.float32)
+"""Each float16 by its bits, as a float32 with no infinities. This is several times as fast as numpy's conversion."""
 
 
 class Moments:
