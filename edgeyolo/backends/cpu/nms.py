@@ -28,21 +28,22 @@ class OperatorNms:
     def __call__(self, xyxy: Floats, groups: Groups, threshold: float) -> Indices:
         if len(xyxy) < 2:
             return np.arange(len(xyxy))
-        present = np.bincount(groups).nonzero()[0]
-        slot = present.searchsorted(groups)
+        present = np.bincount(groups).nonzero()[0].astype(groups.dtype)
         if len(present) <= _GROUPS_A_CALL:
-            kept = self._suppress(xyxy, slot, len(present), threshold)
+            kept = self._suppress(xyxy, groups, present, threshold)
         else:
-            call, slot = np.divmod(slot, _GROUPS_A_CALL)
-            parts = (np.flatnonzero(call == number) for number in range(call.max() + 1))
-            kept = np.concatenate(
-                [rows[self._suppress(xyxy[rows], slot[rows], _GROUPS_A_CALL, threshold)] for rows in parts]
-            )
-        return np.sort(kept)
+            parts = []
+            for start in range(0, len(present), _GROUPS_A_CALL):
+                some = present[start : start + _GROUPS_A_CALL]
+                rows = np.flatnonzero((groups >= some[0]) & (groups <= some[-1]))
+                parts.append(rows[self._suppress(xyxy[rows], groups[rows], some, threshold)])
+            kept = np.concatenate(parts)
+        kept.sort()
+        return kept
 
-    def _suppress(self, xyxy: Floats, slot: Indices, slots: int, threshold: float) -> Indices:
-        scores = np.zeros((1, slots, len(xyxy)), np.float32)
-        scores[0, slot, np.arange(len(xyxy))] = 1  # Of equal scores, the operator takes the earlier row first.
+    def _suppress(self, xyxy: Floats, groups: Groups, present: Groups, threshold: float) -> Indices:
+        # [1, present, N]: 1 in a box's own group. Of equal scores, the operator takes the earlier row first.
+        scores = (groups == present[None, :, None]).astype(np.float32)
         feeds = {
             "boxes": np.asarray(xyxy[None], np.float32),
             "scores": scores,
