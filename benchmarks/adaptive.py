@@ -143,7 +143,7 @@ def speed(options, videos, busy):
 def shape_and_rate(video):
     with av.open(str(video)) as container:
         stream = container.streams.video[0]
-        return (stream.height, stream.width), float(stream.average_rate)
+        return (stream.codec_context.height, stream.codec_context.width), float(stream.average_rate)
 
 
 def share_kept(detector, urls, config, seconds, rate):
@@ -172,7 +172,7 @@ def cameras(options):
         length_s = container.duration / av.time_base
     rows = []
     with Detector(options.model, target="cpu") as detector, TemporaryDirectory() as scratch:
-        for mode, most in ("every frame", options.most_cameras // 4), ("adaptive", options.most_cameras):
+        for mode, most in ("every frame", options.most_cameras // 2), ("adaptive", options.most_cameras):
             good, bad = 0, most + 1
             while bad - good > 1:
                 count = (good + bad) // 2
