@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import atexit
 import os
 import threading
 from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from numbers import Integral, Real
 from typing import Any
+from weakref import WeakSet
 
 import numpy as np
 
@@ -60,6 +62,7 @@ class Stream:
 
     def __init__(self, pairs: Generator[Seen, None, None], views: Views) -> None:
         self._pairs, self._views = pairs, views
+        _streams.add(self)
 
     @property
     def counts(self) -> dict[str, Counts]:
@@ -81,6 +84,17 @@ class Stream:
 
     def __exit__(self, *_: Any) -> None:
         self.close()
+
+
+_streams: WeakSet[Stream] = WeakSet()
+
+
+@atexit.register
+def _close_streams() -> None:
+    """A thread that is still in OpenCV or ONNX Runtime when Python shuts down aborts the process."""
+    for each in list(_streams):
+        with suppress(ValueError):  # A daemon thread of the program's own is reading it.
+            each.close()
 
 
 def stream(detector: Workforce, source: Any, **options: Any) -> Stream:

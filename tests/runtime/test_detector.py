@@ -12,6 +12,7 @@ from edgeyolo import Detector
 from edgeyolo.core.boxes import iou
 from edgeyolo.errors import ModelError, UsageError
 from edgeyolo.readers.loading import load_network
+from tests.footage import write_video
 from tests.toy import NAMES, toy_scene, write_toy_model
 
 
@@ -98,6 +99,19 @@ def test_a_warm_start_is_light_and_telemetry_is_off(toy):
     Detector(toy).close()
     environment = {key: value for key, value in os.environ.items() if key != "ORT_DISABLE_TELEMETRY"}
     assert subprocess.check_output([sys.executable, "-c", program, toy], env=environment, text=True) == "1 set()\n"
+
+
+@pytest.mark.parametrize("adaptive", [False, True])
+def test_a_stream_that_is_left_open_has_no_thread_running_when_python_shuts_down(toy, tmp_path, adaptive):
+    program = f"""
+import atexit, sys, threading
+atexit.register(lambda: print([each.name for each in threading.enumerate()]))  # The first is called last.
+import edgeyolo
+stream = edgeyolo.Detector(sys.argv[1]).stream(sys.argv[2], adaptive={adaptive})
+next(stream)
+"""
+    video = write_video(tmp_path / "long.mp4", [toy_scene(0)[0]] * 1000)
+    assert subprocess.check_output([sys.executable, "-c", program, toy, video], text=True) == "['MainThread']\n"
 
 
 def test_converts_to_supervision_in_one_line(toy):
