@@ -5,6 +5,7 @@ import threading
 import time
 from contextlib import closing
 from itertools import islice
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -25,6 +26,8 @@ def test_each_camera_is_on_a_lane_at_the_same_time(cameras):
     all_busy, asked = threading.Barrier(cameras, timeout=40), []
 
     class Lanes:
+        selection = SimpleNamespace(tile=None)
+
         def prepare(self, *_):
             pass
 
