@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 import re
+import warnings
 from collections.abc import Generator
 from dataclasses import dataclass
 from pathlib import Path
@@ -19,6 +20,8 @@ from edgeyolo.errors import InputError
 from edgeyolo.sources.decoded import DecodedFrame, Presenter
 
 logger = logging.getLogger(__name__)
+# A plain address is given the options for TLS too, as it may lead to a secure one. Newer PyAV warns of that.
+warnings.filterwarnings("ignore", "The demuxer did not use these options", module=__name__)
 
 # FFmpeg would draw a text file as a video.
 _NOT_VIDEO = frozenset({"ansi", "bintext", "idf", "xbin"})
