@@ -12,6 +12,7 @@ from edgeyolo.errors import UsageError
 REMEDY = 'Start processes with multiprocessing.get_context("spawn"), and make a Detector in each.'
 
 _locks: WeakSet[threading.Lock] = WeakSet()
+_never_freed: WeakSet[object] = WeakSet()
 
 
 def in_each_child(action: Callable[[], None]) -> None:
@@ -34,6 +35,11 @@ def abandon(thing: object) -> None:
     ctypes.pythonapi.Py_IncRef(ctypes.py_object(thing))
 
 
+def abandon_in_children(thing: object) -> None:
+    """Have a child `abandon` its copy of this, if it is forked while this lives."""
+    _never_freed.add(thing)
+
+
 def require_process(owner_pid: int, what: str) -> None:
     """Refuse to go on with work whose threads stayed in the parent."""
     if os.getpid() != owner_pid:
@@ -46,4 +52,10 @@ def _open_locks() -> None:
             lock.release()
 
 
+def _abandon_copies() -> None:
+    for thing in _never_freed:
+        abandon(thing)
+
+
 in_each_child(_open_locks)
+in_each_child(_abandon_copies)

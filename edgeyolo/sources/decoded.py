@@ -13,6 +13,7 @@ from av import VideoFrame
 from av.video.reformatter import VideoReformatter
 from numpy.typing import NDArray
 
+from edgeyolo.core import forks
 from edgeyolo.core.images import Frames, Image
 from edgeyolo.core.pictures import scale_into
 from edgeyolo.sources.hdr import HLG, PQ, tone_map
@@ -111,6 +112,7 @@ class DecodedFrame:
         width = max(1, round(frame.width * aspect))
         self.shape = (width, frame.height, 3) if self._turns % 2 else (frame.height, width, 3)
         self._as_stored = width == frame.width and not (self._turns or mirrored or self._hdr)
+        forks.abandon_in_children(self)  # Freeing it takes a lock of its decoder, which a thread may hold at the fork.
 
     def bgr(self) -> Image:
         """The whole frame as a new array."""

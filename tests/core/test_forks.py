@@ -67,6 +67,18 @@ CASES = {
     in_a_child(go_on)
     assert len(list(results)) == 19
     """,
+    "frees no frame of the parent's decoder": """
+    import weakref
+    from pathlib import Path
+    from edgeyolo.sources.video import VideoFile
+
+    scenes.write_video(Path(sys.argv[1]), seed=0, frames=2)
+    frames = [frame for _, frame in VideoFile(Path(sys.argv[1]))]
+    first = weakref.ref(frames[0])
+    in_a_child(lambda: frames.clear() or sys.exit(first() is None))
+    frames.clear()
+    assert first() is None
+    """,
     "exits inside a stream": """
     from pathlib import Path
 
