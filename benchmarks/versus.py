@@ -6,7 +6,7 @@ PYTHON has ultralytics, onnx, onnxslim, onnxruntime, openvino and nncf as pip in
 process. Both tools calibrate on the train split of data.yaml, and edgeyolo's metric scores both on its val split.
 
 With `--before CHECKOUT` in place of `--peer`, the other side is an earlier edgeyolo, through its own `sides/`. On a
-shared machine, it takes some 25 rounds to tell a few percent from noise.
+shared machine, it takes some 20 rounds to tell a few percent from noise.
 """
 
 import argparse
